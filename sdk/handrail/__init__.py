@@ -1,0 +1,134 @@
+"""Drive coding agents from Python: one handler for GitHub Copilot, ZeroClaw and any ACP agent."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from handrail import actions, updates
+from handrail.config import HttpMcpServer, Limits, StdioMcpServer
+from handrail.core import Agent, Session, Turn, current_session
+from handrail.errors import (
+    AgentNotFoundError,
+    AuthenticationError,
+    BacklogError,
+    ConnectionLostError,
+    HandlerError,
+    HandrailError,
+    MissingExtraError,
+    OutputError,
+    PolicyError,
+    ProtocolError,
+    RpcError,
+    SessionNotFoundError,
+    StateError,
+    ToolError,
+    TurnFailedError,
+    TurnTimeoutError,
+    UnsupportedError,
+)
+from handrail.events import (
+    AgentEvent,
+    AutoModeSwitch,
+    Elicitation,
+    ElicitationRequest,
+    ExitPlanMode,
+    ExitPlanModeData,
+    ExternalTool,
+    HandlerEvent,
+    PermissionRequest,
+    Request,
+    SessionEvent,
+    ToolInvocation,
+    UserInput,
+)
+from handrail.handler import Callbacks, Handler
+from handrail.responses import (
+    AutoModeSwitchResponse,
+    Blob,
+    ElicitationResponse,
+    ExitPlanModeResponse,
+    HandlerResponse,
+    PermissionResponse,
+    ToolResponse,
+    UserInputResponse,
+)
+from handrail.results import Message, ModelInfo, SessionInfo, Settlement, TurnResult
+from handrail.tools import Tool, tool
+
+if TYPE_CHECKING:
+    from handrail.acp import ACP
+    from handrail.copilot import Copilot
+    from handrail.inbox import Inbox
+    from handrail.zeroclaw import ZeroClaw
+else:
+    _LAZY = {"ACP": "acp", "Copilot": "copilot", "Inbox": "inbox", "ZeroClaw": "zeroclaw"}
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY.values():
+            return importlib.import_module(f"handrail.{name}")
+        if name in _LAZY:
+            return getattr(__getattr__(_LAZY[name]), name)
+        raise AttributeError(f"module 'handrail' has no attribute {name!r}")
+
+
+__all__ = [
+    "ACP",
+    "Agent",
+    "AgentEvent",
+    "AgentNotFoundError",
+    "AuthenticationError",
+    "AutoModeSwitch",
+    "AutoModeSwitchResponse",
+    "BacklogError",
+    "Blob",
+    "Callbacks",
+    "ConnectionLostError",
+    "Copilot",
+    "Elicitation",
+    "ElicitationRequest",
+    "ElicitationResponse",
+    "ExitPlanMode",
+    "ExitPlanModeData",
+    "ExitPlanModeResponse",
+    "ExternalTool",
+    "Handler",
+    "HandlerError",
+    "HandlerEvent",
+    "HandlerResponse",
+    "HandrailError",
+    "HttpMcpServer",
+    "Inbox",
+    "Limits",
+    "Message",
+    "MissingExtraError",
+    "ModelInfo",
+    "OutputError",
+    "PermissionRequest",
+    "PermissionResponse",
+    "PolicyError",
+    "ProtocolError",
+    "Request",
+    "RpcError",
+    "Session",
+    "SessionEvent",
+    "SessionInfo",
+    "SessionNotFoundError",
+    "Settlement",
+    "StateError",
+    "StdioMcpServer",
+    "Tool",
+    "ToolError",
+    "ToolInvocation",
+    "ToolResponse",
+    "Turn",
+    "TurnFailedError",
+    "TurnResult",
+    "TurnTimeoutError",
+    "UnsupportedError",
+    "UserInput",
+    "UserInputResponse",
+    "ZeroClaw",
+    "actions",
+    "current_session",
+    "tool",
+    "updates",
+]

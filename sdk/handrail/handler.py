@@ -1,0 +1,221 @@
+"""The two ways to write a handler: subclass `Handler`, or fill a `Callbacks`."""
+
+import difflib
+import inspect
+import typing
+import warnings
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Any, Protocol, TypeAlias, TypeVar, overload
+
+from handrail.actions import Action
+from handrail.events import (
+    AutoModeSwitch,
+    ElicitationRequest,
+    ExitPlanMode,
+    ExternalTool,
+    HandlerEvent,
+    PermissionRequest,
+    Request,
+    SessionEvent,
+    UserInput,
+)
+from handrail.responses import (
+    AutoModeSwitchResponse,
+    ElicitationResponse,
+    ExitPlanModeResponse,
+    HandlerResponse,
+    PermissionResponse,
+    ToolResponse,
+    UserInputResponse,
+)
+from handrail.results import Settlement
+from handrail.tools import Tool, tool
+from handrail.updates import SessionUpdateEvent
+
+METHODS: dict[type, str] = {
+    SessionEvent: "on_session_event",
+    PermissionRequest: "on_permission_request",
+    UserInput: "on_user_input",
+    ExternalTool: "on_external_tool",
+    ElicitationRequest: "on_elicitation",
+    ExitPlanMode: "on_exit_plan_mode",
+    AutoModeSwitch: "on_auto_mode_switch",
+}
+_ASYNC_METHODS = ("on_event", *METHODS.values())
+_ALL_METHODS = (*_ASYNC_METHODS, "veto", "on_settled")
+_UPDATES = typing.get_args(SessionUpdateEvent)
+_ACTIONS = typing.get_args(Action)
+
+
+def check_callback(function: Any, *, arguments: int = 1, must_be_async: bool = True) -> None:
+    """Raise `TypeError` now for a callback that could only fail in the middle of a turn."""
+    name = getattr(function, "__qualname__", repr(function))
+    if not callable(function):
+        raise TypeError(f"{name} is neither a Handler nor an async function")
+    candidates = (function, inspect.unwrap(function), type(function).__call__)
+    if must_be_async and not any(map(inspect.iscoroutinefunction, candidates)):
+        raise TypeError(f"{name} must be defined with `async def`")
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        raise TypeError(f"{name} must take the event as its one argument") from None
+
+
+class Handler:
+    """Override the methods for the events that you want. Returning `None` passes a request on.
+
+    Methods marked with `@tool` are offered to the model.
+
+    Attributes:
+        handles: For a subclass that overrides `on_event`, the request classes that it takes; by
+            default all six. The agent is only asked for the kinds that some handler takes.
+    """
+
+    handles: Collection[type] | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name, member in vars(cls).items():
+            if not inspect.isfunction(member):
+                continue
+            if name in _ALL_METHODS:
+                check_callback(member, arguments=2, must_be_async=name in _ASYNC_METHODS)
+            elif name.startswith("on_") and (
+                close := difflib.get_close_matches(name[3:], [known[3:] for known in _ALL_METHODS], 1)
+            ):
+                message = f"{cls.__name__}.{name} is never called. Did you mean on_{close[0]}?"
+                warnings.warn(message, stacklevel=2)
+
+    async def on_event(self, event: HandlerEvent) -> HandlerResponse | None:
+        """Receive every event. By default this calls the method for its kind."""
+        name = METHODS.get(type(event))
+        return None if name is None else await getattr(self, name)(event)
+
+    async def on_session_event(self, event: SessionEvent) -> None:
+        """See the timeline, in order. The next event waits until this returns."""
+
+    async def on_permission_request(self, event: PermissionRequest) -> PermissionResponse | None:
+        """Approve or deny an action. If nobody answers, it is denied."""
+        return None
+
+    async def on_user_input(self, event: UserInput) -> UserInputResponse | None:
+        """Answer the agent's question. If nobody does, the model is told so."""
+        return None
+
+    async def on_external_tool(self, event: ExternalTool) -> ToolResponse | None:
+        """Serve a tool declared with `Tool(...)`. If nobody does, the call fails."""
+        return None
+
+    async def on_elicitation(self, event: ElicitationRequest) -> ElicitationResponse | None:
+        """Fill in a form. If nobody does, it is cancelled."""
+        return None
+
+    async def on_exit_plan_mode(self, event: ExitPlanMode) -> ExitPlanModeResponse | None:
+        """Approve or reject a plan. If nobody answers, it is not approved."""
+        return None
+
+    async def on_auto_mode_switch(self, event: AutoModeSwitch) -> AutoModeSwitchResponse | None:
+        """Accept or refuse another model after a rate limit. If nobody answers, it is refused."""
+        return None
+
+    async def veto(self, request: PermissionRequest | ExternalTool) -> str | None:
+        """Return a reason to stop an approval or a call of your tool, wherever this handler stands."""
+        return None
+
+    async def on_settled(self, settlement: Settlement) -> None:
+        """See how a request ended, whoever answered it. This is shielded and time-limited."""
+
+    def _tools(self) -> list[Tool]:
+        members = {name: value for cls in reversed(type(self).__mro__) for name, value in vars(cls).items()}
+        return [getattr(self, name) for name, value in members.items() if isinstance(value, Tool)]
+
+    def _on_prompt(self, session_id: str, prompt: str) -> Mapping[str, str] | None:
+        """Runs in the caller's task as a turn starts. May return W3C trace headers for the agent."""
+        return None
+
+
+AnyHandler: TypeAlias = Handler | Callable[[HandlerEvent], Awaitable[HandlerResponse | None]]
+
+E = TypeVar("E")
+R = TypeVar("R")
+E_co = TypeVar("E_co", covariant=True)
+R_co = TypeVar("R_co", covariant=True)
+U = TypeVar("U", bound=SessionUpdateEvent | SessionEvent)
+_Callback: TypeAlias = Callable[[E], Awaitable[R | None]]
+_Register: TypeAlias = Callable[[_Callback[E, R]], _Callback[E, R]]
+
+
+class _Asks(Protocol[E_co, R_co]):
+    def _types(self) -> tuple[E_co, R_co]: ...
+
+
+class Callbacks(Handler):
+    """A handler filled by decorators. Callbacks run in the order in which they were registered."""
+
+    def __init__(self) -> None:
+        self.handles: set[type] = set()
+        self._callbacks: list[tuple[type | str, Callable[[Any], Awaitable[Any]]]] = []
+        self._registered_tools: list[Tool] = []
+
+    @overload
+    def on(self, kind: type[_Asks[E, R]], /) -> _Register[E, R]: ...
+    @overload
+    def on(self, kind: type[Action], /) -> _Register[PermissionRequest, PermissionResponse]: ...
+    @overload
+    def on(self, kind: type[U], /) -> _Register[U, None]: ...
+    @overload
+    def on(self, kind: str, /) -> _Register[SessionEvent, None]: ...
+    def on(self, kind: Any, /) -> Any:
+        """Register the decorated `async` function.
+
+        Args:
+            kind: An event class, an update class (the callback gets the update), an action class (it gets
+                the `PermissionRequest`) or the agent's own name for an event (it gets the `SessionEvent`).
+        """
+        is_request = isinstance(kind, type) and issubclass(kind, Request) and kind is not Request
+        if not (is_request or isinstance(kind, str) or kind in (SessionEvent, *_UPDATES, *_ACTIONS)):
+            raise TypeError(f"on() takes an event, update or action class, or an event's name, not {kind!r}")
+
+        def register(function: Any) -> Any:
+            check_callback(function)
+            self._callbacks.append((kind, function))
+            if is_request or kind in _ACTIONS:
+                self.handles.add(kind if is_request else PermissionRequest)
+            return function
+
+        return register
+
+    @overload
+    def tool(self, function: Callable[..., Any], /) -> Tool: ...
+    @overload
+    def tool(
+        self, *, name: str | None = None, description: str | None = None, needs_approval: bool = False
+    ) -> Callable[[Callable[..., Any]], Tool]: ...
+    def tool(self, function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
+        """Offer the decorated function to the model. Takes the arguments of `handrail.tool`."""
+
+        def register(function: Callable[..., Any]) -> Tool:
+            made = tool(**settings)(function)
+            self._registered_tools.append(made)
+            return made
+
+        return register if function is None else register(function)
+
+    async def on_event(self, event: HandlerEvent) -> HandlerResponse | None:
+        if type(event) is SessionEvent:
+            update = event.update
+            for kind, callback in self._callbacks:
+                if kind is type(update):
+                    await callback(update)
+                elif kind is SessionEvent or kind == event.event.type:
+                    await callback(event)
+        else:
+            action = type(event.data) if isinstance(event, PermissionRequest) else None
+            for kind, callback in self._callbacks:
+                if kind in (type(event), action) and (response := await callback(event)) is not None:
+                    return typing.cast("HandlerResponse", response)
+        # A subclass may have methods as well.
+        return None if type(self) is Callbacks else await super().on_event(event)
+
+    def _tools(self) -> list[Tool]:
+        return [*super()._tools(), *self._registered_tools]
