@@ -1,0 +1,139 @@
+"""A model server on loopback that answers from a script."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from pathlib import Path
+from typing import Self
+
+from handrail.errors import StateError
+from handrail.testing._model_http import Server
+from handrail.testing._model_steps import Call, HttpError, ModelRequest, Reply, Step
+
+# What a process needs from the host in order to start and to find programs. All but PATH are for Windows.
+_HOST_VARIABLES = ("PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC", "TEMP", "TMP")
+
+
+class ScriptedModel:
+    """Stands in for the model, so that a real agent runs with no account, key or network.
+
+    It serves OpenAI's chat completions from threads of its own, inside `with` or `async with`. Each model
+    call takes the next step: a text, a `Call`, a `Reply`, an `HttpError`, or a function that gets the
+    `ModelRequest` and returns a step. If such a function raises, the call fails and leaving the block
+    raises that exception, so it may `assert`.
+
+    Args:
+        steps: The script.
+        default: The step to use once the script has run out. With `None`, such a call fails with HTTP 400.
+
+    Attributes:
+        requests: The model calls so far.
+        proxied: What was sent to this server as a proxy, and refused, such as `"CONNECT example.com:443"`.
+    """
+
+    def __init__(self, *steps: Step, default: Step | None = None) -> None:
+        self.requests: list[ModelRequest] = []
+        self.proxied: list[str] = []
+        self.default = None if default is None else _checked(default)
+        self._steps = deque(map(_checked, steps))
+        self._lock = threading.Lock()
+        self._server: Server | None = None
+        self._failure: BaseException | None = None
+
+    def add(self, *steps: Step) -> None:
+        """Add steps to the end of the script."""
+        self._steps.extend([_checked(step) for step in steps])
+
+    @property
+    def url(self) -> str:
+        """`http://127.0.0.1:PORT`. The API is served both there and under `/v1`."""
+        if self._server is None:
+            raise StateError("The scripted model is not running. Use it inside `with` or `async with`.")
+        return self._server.url
+
+    def copilot_env(self, home: str | os.PathLike[str], *, service: bool = False) -> dict[str, str]:
+        """The whole environment for `Copilot(env=..., inherit_env=False)` or `copilot --acp`.
+
+        Args:
+            home: A scratch folder for Copilot's state. It is made if need be.
+            service: Play the Copilot service, with the models `scripted`, `other` and `auto`, instead of an
+                own-key provider. Only then does Copilot offer the auto-mode switch.
+        """
+        url = self.url
+        home = Path(home).absolute()
+        state = home / ".copilot"
+        state.mkdir(parents=True, exist_ok=True)
+        env = {name: os.environ[name] for name in _HOST_VARIABLES if name in os.environ} | {
+            "HOME": str(home),
+            "USERPROFILE": str(home),
+            "COPILOT_HOME": str(state),
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_DISABLE_KEYTAR": "1",
+            "COPILOT_MODEL": "scripted",
+        }
+        if not service:
+            return env | {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDER_BASE_URL": f"{url}/v1"}
+        return env | {
+            "COPILOT_API_URL": url,
+            "COPILOT_DEBUG_GITHUB_API_URL": url,
+            "COPILOT_GITHUB_TOKEN": "gho_made_up_for_the_scripted_model",
+            # Copilot is not in offline mode here, so catch whatever it would send elsewhere.
+            "HTTP_PROXY": url,
+            "HTTPS_PROXY": url,
+            "NO_PROXY": "127.0.0.1,localhost,::1",
+        }
+
+    def __enter__(self) -> Self:
+        if self._server is not None:
+            raise StateError("The scripted model is already running.")
+        self._server = Server(self._answer, self.proxied)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        server, self._server = self._server, None
+        if server is not None:
+            server.close()
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.__exit__()
+
+    def _answer(self, request: ModelRequest) -> Reply | HttpError:
+        if _asks_for_title(request):
+            return Reply("Scripted session")
+        with self._lock:
+            self.requests.append(request)
+            number = len(self.requests)
+            step = self._steps.popleft() if self._steps else self.default
+        if step is None:
+            return HttpError(400, f"The script has run out: there is no step for model call {number}.")
+        try:
+            while callable(step):
+                step = _checked(step(request))
+        except BaseException as error:  # `pytest.fail` raises no `Exception`.
+            self._failure = self._failure or error
+            return HttpError(400, f"The step for model call {number} raised {error!r}.")
+        if isinstance(step, str):
+            return Reply(step)
+        return Reply(calls=[step]) if isinstance(step, Call) else step
+
+
+def _checked(step: Step) -> Step:
+    if isinstance(step, str | Call | Reply | HttpError) or callable(step):
+        return step
+    raise TypeError(
+        f"A step is a str, Call, Reply, HttpError or function, not {step!r}. "
+        "For several calls at once, use Reply(calls=[...])."
+    )
+
+
+def _asks_for_title(request: ModelRequest) -> bool:
+    # OpenCode makes this call beside a session's first turn, so it would race for that turn's step.
+    return not request.body.get("tools") and request.system.startswith("You are a title generator")
