@@ -1,0 +1,154 @@
+"""Write the payload classes of Copilot's events: `python copilot_events.py SCHEMA_JSON OUT_PY`.
+
+SCHEMA_JSON is the runtime's `session-events.schema.json`. The output is formatted with ruff.
+
+The classes are looser than the schema, because real frames are, and runtimes differ:
+
+- An enum is its base type, bounds are dropped and unknown fields are ignored.
+- An optional field may be null.
+- The objects of a union become one class with the fields of all. Only its tag is required, so that a new
+  variant decodes as a new enum value does. (msgspec's tagged unions refuse an unknown tag.)
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import keyword
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+Schema = dict[str, Any]
+
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_HEADER = '''\
+"""Copilot's event payloads. Written by sdk/codegen/copilot_events.py from the schema: do not edit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+'''
+
+
+class Generator:
+    """Collects a class for each event type, and for each object that one of them holds."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.definitions: dict[str, Schema] = schema["definitions"]
+        self.shapes: dict[str, list[Schema]] = {}
+        self.classes: dict[str, str] = {}
+        self.payloads: dict[str, str] = {}
+        for event in self.variants(self.definitions["SessionEvent"]):
+            event_type = event["properties"]["type"]["const"]
+            # Named after the event type, so that users can guess it. The schema's own names are irregular.
+            name = self.payloads[event_type] = f"{_pascal(event_type)}Data"
+            self.define(name, self.variants(event["properties"]["data"]))
+
+    def source(self) -> str:
+        names = sorted(self.classes)
+        parts = [_HEADER, f"__all__ = {names!r}", *(self.classes[name] for name in names)]
+        table = "".join(f"{event_type!r}: {name}," for event_type, name in sorted(self.payloads.items()))
+        return "\n".join([*parts, f"PAYLOADS: dict[str, type] = {{{table}}}\n"])
+
+    def variants(self, node: Schema) -> list[Schema]:
+        """The alternatives that `node` stands for, with references followed and unions flattened."""
+        if "$ref" in node:
+            return self.variants(self.definitions[_referenced(node)])
+        if "allOf" in node:
+            raise ValueError("The schema uses allOf, which this generator does not know yet.")
+        if options := node.get("anyOf") or node.get("oneOf"):
+            return [variant for option in options for variant in self.variants(option)]
+        if isinstance(node.get("type"), list):
+            return [{**node, "type": kind} for kind in node["type"]]
+        return [node]
+
+    def annotation(self, nodes: list[Schema], name: str) -> str:
+        """The type that holds any of `nodes`. An object with no name in the schema is called `name`."""
+        variants = [variant for node in nodes for variant in self.variants(node)]
+        references = {_referenced(o) for node in nodes for o in node.get("anyOf", [node]) if "$ref" in o}
+        if len(references) == 1:
+            name = references.pop()
+        kinds = {variant.get("type") for variant in variants}
+        if None in kinds:
+            return "Any"
+        types = [python for kind, python in _SCALARS.items() if kind in kinds]
+        if items := [v.get("items", {}) for v in variants if v["type"] == "array"]:
+            types.insert(0, f"list[{self.annotation(items, f'{name}Item')}]")
+        if objects := [v for v in variants if v["type"] == "object"]:
+            types.insert(0, self.object_annotation(objects, name))
+        return " | ".join(types)
+
+    def object_annotation(self, objects: list[Schema], name: str) -> str:
+        if all("properties" in o for o in objects):
+            self.define(name, objects)
+            return name
+        values = [o.get("additionalProperties") for o in objects]
+        typed = [value if isinstance(value, dict) else {} for value in values]
+        return f"dict[str, {self.annotation(typed, f'{name}Value')}]"
+
+    def define(self, name: str, objects: list[Schema]) -> None:
+        shape = [o for index, o in enumerate(objects) if o not in objects[:index]]
+        if name in self.shapes:
+            if self.shapes[name] != shape:
+                raise ValueError(f"Two different objects would both be called {name}.")
+            return
+        self.shapes[name] = shape  # Before the fields, since an object may hold itself.
+
+        fields: dict[str, list[Schema]] = {}
+        for variant in shape:
+            for key, node in variant.get("properties", {}).items():
+                fields.setdefault(key, []).append(node)
+        lines = []
+        for key, nodes in fields.items():
+            required = all(key in variant.get("required", ()) for variant in shape)
+            if len(shape) > 1:
+                required = required and all("const" in node for node in nodes)
+            lines.append(_field(key, self.annotation(nodes, name + _pascal(key)), required))
+        head = f'class {name}(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):'
+        self.classes[name] = "\n    ".join([head, *(lines or ["pass"])])
+
+
+def _field(key: str, annotation: str, required: bool) -> str:
+    name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|\W", "_", key).lower().strip("_")
+    if keyword.iskeyword(name):
+        name += "_"
+    if not required and annotation != "Any" and not annotation.endswith("None"):
+        annotation += " | None"
+    first, *rest = name.split("_")
+    if first + "".join(word.title() for word in rest) != key:
+        return f"{name}: {annotation} = msgspec.field(name={key!r}{'' if required else ', default=None'})"
+    return f"{name}: {annotation}{'' if required else ' = None'}"
+
+
+def _pascal(name: str) -> str:
+    return "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", name))
+
+
+def _referenced(node: Schema) -> str:
+    return str(node["$ref"]).removeprefix("#/definitions/")
+
+
+def _ruff(source: str, *arguments: str) -> str:
+    # The project's settings apply whatever the working directory is.
+    config = Path(__file__).resolve().parents[2] / "pyproject.toml"
+    command = [sys.executable, "-m", "ruff", *arguments, "--quiet", "--config", str(config), "-"]
+    return subprocess.run(command, input=source, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Write the payload classes of Copilot's events.")
+    parser.add_argument("schema", type=Path, help="the runtime's session-events.schema.json")
+    parser.add_argument("output", type=Path, help="the Python module to write")
+    arguments = parser.parse_args()
+    source = Generator(json.loads(arguments.schema.read_bytes())).source()
+    source = _ruff(_ruff(source, "check", "--fix", "--select", "F401,I,RUF022"), "format")
+    arguments.output.write_text(source, encoding="utf-8", newline="\n")
+
+
+if __name__ == "__main__":
+    main()
