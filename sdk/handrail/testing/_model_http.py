@@ -21,7 +21,7 @@ _MODELS = [
 
 
 class Server:
-    """A thread for each connection. Unlike `socketserver`, it stops without polling and hangs up on clients."""
+    """A thread for each connection. Unlike `socketserver`, it stops at once and hangs up on its clients."""
 
     def __init__(self, answer: Callable[[ModelRequest], Reply | HttpError], proxied: list[str]) -> None:
         self.answer = answer
