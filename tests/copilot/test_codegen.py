@@ -1,0 +1,145 @@
+import importlib.util
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from handrail.copilot import _generated, payloads
+
+GENERATOR = Path(__file__).parents[2] / "sdk" / "codegen" / "copilot_events.py"
+TEXT = {"type": "string", "description": "Somebody else's prose."}
+
+
+def ref(name):
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def obj(*required, **properties):
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def schema(events, **definitions):
+    variants = [obj("type", "data", type={"const": name}, data=data) for name, data in events.items()]
+    return {"definitions": {"SessionEvent": {"anyOf": variants}, **definitions}}
+
+
+SCHEMA = schema(
+    {
+        "pot.filled": ref("Filling"),
+        "pot.topped_up": ref("Filling"),
+        "pot.emptied": obj(),
+        "pot.oddNames": obj("from", **{"from": TEXT, "_meta": TEXT, "baseURL": TEXT, "snake_case": TEXT}),
+        "cup.served": obj("drink", drink=ref("Drink"), tray=ref("Tray")),
+    },
+    Filling=obj(
+        "waterMl",
+        "source",
+        waterMl={"type": "integer", "minimum": 1},
+        source={"type": ["string", "null"]},
+        heat=ref("Heat"),
+        labels={"type": "array", "items": TEXT},
+        readings={"type": "object", "additionalProperties": {"type": "number"}},
+        anything={},
+    ),
+    Heat={"type": "string", "enum": ["hot", "cold"]},
+    Drink={
+        "anyOf": [
+            obj("kind", "size", "leaf", kind={"type": "string", "const": "tea"}, size=TEXT, leaf=TEXT),
+            obj("kind", "size", kind={"type": "string", "const": "coffee"}, size={"type": "integer"}),
+        ]
+    },
+    Tray=obj(below=ref("Tray")),
+)
+
+
+def generate(folder, schema):
+    (folder / "schema.json").write_text(json.dumps(schema))
+    command = [sys.executable, GENERATOR, "schema.json", "pots.py"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def pots(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("codegen")
+    result = generate(folder, SCHEMA)
+    assert result.returncode == 0, result.stderr
+    spec = importlib.util.spec_from_file_location("pots", folder / "pots.py")
+    module = sys.modules["pots"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    yield module
+    del sys.modules["pots"]
+
+
+def decode(module, event_type, **data):
+    return msgspec.json.decode(json.dumps(data), type=module.PAYLOADS[event_type], strict=False)
+
+
+def test_each_event_type_has_a_class_named_after_it(pots):
+    assert {name: cls.__name__ for name, cls in pots.PAYLOADS.items()} == {
+        "pot.filled": "PotFilledData",
+        "pot.topped_up": "PotToppedUpData",
+        "pot.emptied": "PotEmptiedData",
+        "pot.oddNames": "PotOddNamesData",
+        "cup.served": "CupServedData",
+    }
+    assert "prose" not in Path(pots.__file__).read_text()
+
+
+def test_payloads_are_frozen_and_keyword_only(pots):
+    with pytest.raises(TypeError):
+        pots.PotFilledData(1, "tap")
+    with pytest.raises(AttributeError):
+        pots.PotFilledData(water_ml=1, source="tap").water_ml = 2
+
+
+def test_decoding_is_looser_than_the_schema(pots):
+    data = decode(pots, "pot.filled", waterMl=0.0, source=None, heat="warm", labels=None, anything=[1], new=1)
+    assert data == pots.PotFilledData(water_ml=0, source=None, heat="warm", anything=[1])
+
+
+@pytest.mark.parametrize(
+    "data", [{}, {"waterMl": None}, {"waterMl": 1, "labels": [{}]}, {"waterMl": 1, "readings": {"a": []}}]
+)
+def test_a_payload_of_another_shape_is_refused(pots, data):
+    with pytest.raises(msgspec.ValidationError):
+        decode(pots, "pot.filled", source="tap", **data)
+
+
+def test_names_that_are_not_plain_camel_case(pots):
+    data = decode(pots, "pot.oddNames", **{"from": "a", "_meta": "b", "baseURL": "c", "snake_case": "d"})
+    assert data == pots.PotOddNamesData(from_="a", meta="b", base_url="c", snake_case="d")
+
+
+@pytest.mark.parametrize(
+    "drink", [{"kind": "tea", "size": "big", "leaf": "green"}, {"kind": "coffee", "size": 2}, {"kind": "new"}]
+)
+def test_a_union_is_one_class_that_takes_new_variants(pots, drink):
+    assert decode(pots, "cup.served", drink=drink).drink == pots.Drink(**drink)
+
+
+def test_an_object_may_hold_itself(pots):
+    data = decode(pots, "cup.served", drink={"kind": "tea"}, tray={"below": {}})
+    assert data.tray == pots.Tray(below=pots.Tray())
+
+
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [({"a.b": obj(x=TEXT), "a_b": obj(y=TEXT)}, "both be called ABData"), ({"a": {"allOf": []}}, "allOf")],
+)
+def test_a_schema_that_would_come_out_wrong_is_refused(tmp_path, events, message):
+    result = generate(tmp_path, schema(events))
+    assert result.returncode != 0
+    assert message in result.stderr
+    assert not (tmp_path / "pots.py").exists()
+
+
+def test_every_shipped_payload_is_public_and_has_a_decoder():
+    assert len(set(_generated.PAYLOADS.values())) == 163
+    for cls in _generated.PAYLOADS.values():
+        assert getattr(payloads, cls.__name__) is cls
+        msgspec.json.Decoder(cls)
+    data = decode(_generated, "assistant.message_delta", messageId="m", deltaContent="hi")
+    assert data == payloads.AssistantMessageDeltaData(message_id="m", delta_content="hi")
