@@ -27,7 +27,10 @@ def find_runtime(path: str | os.PathLike[str] | None, environ: Mapping[str, str]
         AgentNotFoundError: There is none, or the one that was named is not a program.
     """
     if path is not None:
-        return _named(os.fspath(path), "`path`", environ)
+        # A bare string may be a command on PATH. A `Path` is always a file: it drops a leading `./`.
+        return _named(
+            path if isinstance(path, str) else os.path.abspath(os.path.expanduser(path)), "`path`", environ
+        )
     if named := environ.get("COPILOT_CLI_PATH"):
         return _named(named, "COPILOT_CLI_PATH", environ)
     if target := current_platform():
@@ -78,10 +81,11 @@ def _cache_dir(environ: Mapping[str, str]) -> Path:
 
 def _named(name: str, source: str, environ: Mapping[str, str]) -> Path:
     expanded = os.path.expanduser(name)
-    # `Path("./copilot")` loses its dot, so a bare name may be a file here as well as a command.
-    if found := _which(expanded, environ) or _which(os.path.abspath(expanded), environ):
+    if found := _which(expanded, environ):
         return found
-    if os.path.isdir(expanded):
+    if not os.path.dirname(expanded):
+        problem = "is not a command on PATH"
+    elif os.path.isdir(expanded):
         problem = "is a folder, not a program"
     else:
         problem = "is not executable" if os.path.exists(expanded) else "does not exist"

@@ -1,0 +1,126 @@
+"""Puts GitHub's pinned runtime in the user's cache, with the user's own `npm` and its settings.
+
+There is no lock. Each run works in a staging folder of its own, and the first to finish renames its package
+into place. From then on every staging folder is useless, whether its run is still going or was killed, so
+whoever sees the finished copy stops and sweeps them all.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from handrail.copilot._runtime import VERSION, current_platform, executable, install_dir
+from handrail.errors import AgentNotFoundError, UnsupportedError
+
+_PROGRESS_SECONDS = 2.0
+_NPM_FLAGS = (
+    "--ignore-scripts",
+    "--no-global",
+    "--no-save",
+    "--no-audit",
+    "--no-fund",
+    "--no-update-notifier",
+)
+
+
+def install(progress: Callable[[str], None]) -> Path:
+    """Install the runtime unless it is there already, and return the program's path.
+
+    Args:
+        progress: Gets a line of text at the start, every few seconds, and at the end.
+
+    Raises:
+        UnsupportedError: GitHub has no build for this platform.
+        AgentNotFoundError: npm is missing or failed, or the cache cannot be written.
+    """
+    target = current_platform()
+    if target is None:
+        raise UnsupportedError(
+            f"GitHub has no build of the Copilot runtime for {sys.platform} on {platform.machine()}. "
+            "There are builds for Linux, macOS and Windows, on x64 and arm64."
+        )
+    folder = install_dir(target, os.environ)
+    program = executable(folder, target)
+    prefix = f".{folder.name}-staging-"
+    try:
+        if not program.is_file():
+            npm = _find_npm()
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(
+                prefix=prefix, dir=folder.parent, ignore_cleanup_errors=True
+            ) as stage:
+                _install(npm, target, Path(stage), folder, progress)
+            progress(f"Installed the Copilot runtime in {folder}")
+    except OSError as error:
+        # Another run may have finished first, and swept our staging folder or taken the name.
+        if not os.path.isfile(program):
+            raise AgentNotFoundError(
+                f"Could not install the Copilot runtime in {folder}: {error}. "
+                "To use another folder, set HANDRAIL_CACHE_DIR."
+            ) from error
+    for leftover in folder.parent.glob(f"{prefix}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+    return program
+
+
+def _find_npm() -> str:
+    if npm := shutil.which("npm"):
+        return os.path.abspath(npm)
+    raise AgentNotFoundError(
+        "Installing the Copilot runtime needs `npm`, which is not on PATH. Install Node.js to get it, "
+        "or set COPILOT_CLI_PATH to a Copilot CLI that you already have."
+    )
+
+
+def _install(npm: str, target: str, stage: Path, folder: Path, progress: Callable[[str], None]) -> None:
+    program = executable(folder, target)
+    if folder.exists() and not program.is_file():
+        # A cache cleaner took the program. What it left would block the rename below.
+        with suppress(FileNotFoundError):
+            folder.rename(stage / "damaged")
+
+    name = f"@github/copilot-sdk-{target}"
+    progress(f"Installing {name}@{VERSION} with npm")
+    command = [npm, "install", "--prefix", str(stage), *_NPM_FLAGS, f"{name}@{VERSION}"]
+    status, output = _run(command, stage, progress, until=program.is_file)
+    if program.is_file():
+        return
+    package = stage / "node_modules" / name
+    if status != 0:
+        raise AgentNotFoundError(f"npm could not install {name}@{VERSION} (exit status {status}):\n{output}")
+    if not executable(package, target).is_file():
+        raise AgentNotFoundError(
+            f"npm reported success, but left no runtime from {name}@{VERSION}:\n{output}"
+        )
+    executable(package, target).chmod(0o755)
+    package.rename(folder)
+
+
+def _run(
+    command: list[str], cwd: Path, progress: Callable[[str], None], until: Callable[[], bool]
+) -> tuple[int, str]:
+    """Run a command to its end, or `until` it is not needed. Returns its status and its last lines."""
+    started = time.monotonic()
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+        with subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
+            try:
+                while process.returncode is None and not until():
+                    try:
+                        process.wait(_PROGRESS_SECONDS)
+                    except subprocess.TimeoutExpired:
+                        progress(f"Still waiting for npm ({time.monotonic() - started:.0f} s)")
+            finally:
+                # It must be gone before its folder is removed, or it would write there again.
+                process.kill()
+                process.wait()
+        log.seek(0)
+        return process.returncode, "".join(log.readlines()[-20:]).rstrip()
