@@ -1,4 +1,4 @@
-"""JSON schemas, validation and encoding for users' types: msgspec, attrs, dataclasses and Pydantic.
+"""JSON schemas and validation for users' types: msgspec, attrs, dataclasses and Pydantic.
 
 Pydantic models are recognised by their methods, so that Pydantic is never imported.
 """
@@ -34,17 +34,5 @@ def parse(text: str | bytes, kind: Any) -> Any:
     return msgspec.json.decode(text, type=kind, dec_hook=_validate)
 
 
-def dump(value: Any) -> str:
-    return msgspec.json.encode(value, enc_hook=_plain).decode()
-
-
 def _validate(model: Any, value: Any) -> Any:
     return model.model_validate_json(msgspec.json.encode(value))
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
-    if hasattr(value, "__fspath__"):
-        return value.__fspath__()
-    raise NotImplementedError(f"{type(value).__name__} cannot be encoded as JSON")

@@ -18,6 +18,8 @@ class Limits:
     """The largest message taken from the agent. A larger one is a `ProtocolError`."""
     max_backlog_bytes: int = _positive(256 << 20)
     """What may wait for one session's handlers, and what one turn may hold. More is a `BacklogError`."""
+    max_open_requests: int = _positive(10_000)
+    """The requests that one session may have unanswered. More is a `BacklogError`."""
     start_timeout: float = _positive(60)
     """For the agent to start and finish its handshake."""
     probe_after: float = _positive(20)

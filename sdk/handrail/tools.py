@@ -14,7 +14,7 @@ import anyio.to_thread
 import attrs
 import msgspec
 
-from handrail import _schema
+from handrail import _json, _schema
 from handrail.errors import ToolError
 from handrail.responses import Blob, ToolResponse
 
@@ -66,7 +66,7 @@ class FunctionTool(Tool):
     async def invoke(self, arguments: Any) -> ToolResponse:
         """Validate the model's arguments, run the function and encode what comes of it."""
         try:
-            given = _schema.parse(_schema.dump({} if arguments is None else arguments), self.parameters)
+            given = _schema.parse(_json.encode({} if arguments is None else arguments), self.parameters)
         except msgspec.DecodeError as error:
             return ToolResponse.failure(f"Invalid arguments for {self.name}: {error}")
         values = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not msgspec.UNSET}
@@ -92,7 +92,7 @@ def _as_response(result: Any) -> ToolResponse:
             return ToolResponse(images=(result,))
         case str():
             return ToolResponse(text=result)
-    return ToolResponse(text="Done." if result is None else _schema.dump(result))
+    return ToolResponse(text="Done." if result is None else _json.encode(result).decode())
 
 
 @overload

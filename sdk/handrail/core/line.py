@@ -1,0 +1,78 @@
+"""A session's handlers and tools, checked and sorted by what each of them takes."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from handrail.events import ExternalTool, Request, SessionEvent
+from handrail.handler import METHODS, AnyHandler, Callbacks, Handler, check_callback
+from handrail.tools import FunctionTool, Tool
+
+Door: TypeAlias = Callable[[Any], Awaitable[Any]]
+
+
+def _overrides(handler: Handler, name: str, base: type = Handler) -> bool:
+    return getattr(getattr(handler, name), "__func__", None) is not getattr(base, name)
+
+
+def _sees_everything(handler: AnyHandler) -> bool:
+    if not isinstance(handler, Handler):
+        return True
+    return _overrides(handler, "on_event", Callbacks if isinstance(handler, Callbacks) else Handler)
+
+
+def _kinds(handler: AnyHandler) -> set[type]:
+    """The request classes that `handler` takes."""
+    listed = getattr(handler, "handles", None)
+    if listed is not None and not isinstance(handler, Callbacks):
+        return set(listed)
+    kinds = set(listed or ())
+    if not isinstance(handler, Handler) or _sees_everything(handler):
+        return kinds.union(METHODS)
+    return kinds.union(kind for kind, name in METHODS.items() if _overrides(handler, name))
+
+
+def _door(handler: AnyHandler) -> Door:
+    return handler.on_event if isinstance(handler, Handler) else handler
+
+
+class Line:
+    def __init__(self, handlers: Iterable[AnyHandler], tools: Iterable[Tool]) -> None:
+        self._all = tuple(handlers)
+        self.observers: list[tuple[AnyHandler, Door]] = []
+        for handler in self._all:
+            if isinstance(handler, type):
+                raise TypeError(f"Pass an instance, {handler.__name__}(), rather than the class")
+            if isinstance(handler, Tool):
+                raise TypeError(f"Pass the tool {handler.name!r} in tools=[...], not as a handler")
+            check_callback(_door(handler))
+            if not isinstance(handler, Handler) or _overrides(handler, "on_event"):
+                self.observers.append((handler, _door(handler)))
+            elif _overrides(handler, "on_session_event"):
+                self.observers.append((handler, handler.on_session_event))
+
+        self.kinds = frozenset[type]().union(*map(_kinds, self._all)) - {SessionEvent}
+        for kind in self.kinds:
+            if not (isinstance(kind, type) and issubclass(kind, Request)):
+                raise TypeError(f"`handles` lists event classes, and {kind!r} is not one")
+
+        self.handlers = [handler for handler in self._all if isinstance(handler, Handler)]
+        self.vetoers = [handler for handler in self.handlers if _overrides(handler, "veto")]
+        self.listeners = [handler for handler in self.handlers if _overrides(handler, "on_settled")]
+
+        self.tools: dict[str, Tool] = {}
+        for tool in (*(tool for handler in self.handlers for tool in handler._tools()), *tools):
+            if not isinstance(tool, Tool):
+                raise TypeError(f"{tool!r} is not a Tool: decorate it with @handrail.tool")
+            if isinstance(tool, FunctionTool) and tool.unbound:
+                raise TypeError(f"The tool {tool.name!r} is a method: pass it from an instance")
+            if self.tools.setdefault(tool.name, tool) is not tool:
+                raise ValueError(f"Two tools are named {tool.name!r}")
+
+    def takers(self, request: Request[Any]) -> Iterator[tuple[AnyHandler, Door]]:
+        """Who is asked, in order. A tool that has a function is not for `on_external_tool` to answer."""
+        served = isinstance(request, ExternalTool) and isinstance(
+            self.tools.get(request.invocation.tool_name), FunctionTool
+        )
+        for handler in self._all:
+            if type(request) in _kinds(handler) and (not served or _sees_everything(handler)):
+                yield handler, _door(handler)

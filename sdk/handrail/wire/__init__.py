@@ -1,0 +1,1 @@
+"""Internal: JSON-RPC, framing and processes. Nothing here knows any agent."""

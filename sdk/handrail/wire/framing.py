@@ -1,0 +1,111 @@
+"""Cuts a byte stream into frames, without I/O. Time is linear however the stream is split."""
+
+import logging
+import re
+from typing import Protocol
+
+from handrail.errors import ProtocolError
+
+log = logging.getLogger("handrail")
+
+MAX_HEADER_BYTES = 1 << 20
+_USUAL_HEADER = re.compile(rb"Content-Length: (\d{1,18})\r\n\r\n").match
+# Not anchored at the start: stray output need not end with a newline.
+_LENGTH = re.compile(rb"content-length:[ \t]*(\d{1,100})\s*$", re.I).search
+
+
+class Framer(Protocol):
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """The frames that `chunk` completes."""
+
+    def pack(self, frame: bytes) -> bytes:
+        """`frame` as it goes on the wire."""
+
+
+def too_large(limit: int) -> ProtocolError:
+    return ProtocolError(
+        f"The agent sent a message over the limit of {limit} bytes (Limits.max_frame_bytes)."
+    )
+
+
+class _Partial:
+    """Holds the start of something whose end has not arrived."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._parts: list[bytes] = []
+        self._held = 0
+
+    def _hold(self, part: bytes) -> None:
+        if part:
+            self._parts.append(part)
+            self._held += len(part)
+
+    def _complete(self, end: bytes) -> bytes:
+        whole = b"".join([*self._parts, end])
+        self._parts, self._held = [], 0
+        return whole
+
+
+class LineFramer(_Partial):
+    """One frame a line. Blank lines are skipped."""
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        lines = chunk.split(b"\n")
+        if self._held + len(lines[0]) > self._limit or max(map(len, lines)) > self._limit:
+            raise too_large(self._limit)
+        rest = lines.pop()
+        if lines and self._held:
+            lines[0] = self._complete(lines[0])
+        self._hold(rest)
+        return [line for line in lines if line and not line.isspace()]
+
+    def pack(self, frame: bytes) -> bytes:
+        return frame + b"\n"
+
+
+class HeaderFramer(_Partial):
+    """`Content-Length` headers, a blank line, then the body. Other lines are logged and skipped."""
+
+    _announced: int | None = None  # from a header block that has not ended yet
+    _length: int | None = None  # of the body being read
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        frames: list[bytes] = []
+        at, size = 0, len(chunk)
+        while True:
+            if self._length is not None:
+                end = at + self._length - self._held
+                if end > size:
+                    self._hold(chunk[at:])
+                    return frames
+                frames.append(self._complete(chunk[at:end]))
+                at, self._length = end, None
+            if not self._held and self._announced is None:
+                while header := _USUAL_HEADER(chunk, at):
+                    start, length = header.end(), int(header[1])
+                    if start + length > size or length > self._limit:
+                        break
+                    at = start + length
+                    frames.append(chunk[start:at])
+            end = chunk.find(b"\n", at)
+            if self._held + (size if end < 0 else end) - at > MAX_HEADER_BYTES:
+                raise ProtocolError(f"The agent sent a header over the limit of {MAX_HEADER_BYTES} bytes.")
+            if end < 0:
+                self._hold(chunk[at:])
+                return frames
+            self._read_header(self._complete(chunk[at:end]))
+            at = end + 1
+
+    def _read_header(self, line: bytes) -> None:
+        if not line.strip():
+            self._length, self._announced = self._announced, None
+        elif found := _LENGTH(line):
+            self._announced = int(found[1])
+            if self._announced > self._limit:
+                raise too_large(self._limit)
+        else:
+            log.info("Skipped a line from the agent that is not part of a message: %r", line[:200])
+
+    def pack(self, frame: bytes) -> bytes:
+        return b"Content-Length: %d\r\n\r\n%b" % (len(frame), frame)

@@ -1,0 +1,143 @@
+"""An agent's process: starting it, hearing of its exit, and leaving none of its descendants behind."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import anyio
+from anyio.abc import Process
+
+from handrail.errors import AgentNotFoundError, UnsupportedError
+from handrail.wire import trace
+from handrail.wire.rpc import STREAM_ERRORS
+
+STDERR_TAIL_BYTES = 16 << 10
+TERMINATE_SECONDS = 1.0
+
+
+def environment(env: Mapping[str, str] | None, inherit: bool) -> dict[str, str]:
+    return {**(os.environ if inherit else {}), **(env or {})}
+
+
+class Child:
+    """A process in a session of its own. As a `Stream`, it is the process's stdin and stdout."""
+
+    def __init__(self, process: Process, mark: str) -> None:
+        assert process.stdin and process.stdout
+        self.receive = process.stdout.receive
+        self.send = process.stdin.send
+        self._process = process
+        self._mark = mark.encode()
+        self._tail = b""
+        self._descendants: dict[int, bytes] = {}
+        self._swept = False
+
+    @classmethod
+    async def start(cls, argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = None) -> Self:
+        # Agents start shell commands in sessions of their own, out of reach of a group kill. An inherited
+        # variable finds them again, even once the agent is dead and they have a new parent.
+        mark = f"HANDRAIL_TREE_{os.urandom(8).hex().upper()}"
+        try:
+            process = await anyio.open_process(argv, env={**env, mark: "1"}, cwd=cwd, start_new_session=True)
+        except NotImplementedError:
+            raise UnsupportedError(
+                "This event loop cannot start subprocesses. On Windows, use asyncio's default "
+                "ProactorEventLoop rather than a SelectorEventLoop, or use handrail.sync."
+            ) from None
+        except OSError as error:
+            raise AgentNotFoundError(f"Cannot start {argv[0]}: {error.strerror}.") from error
+        return cls(process, mark)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.returncode
+
+    @property
+    def stderr(self) -> str:
+        return trace.printable(trace.mask(self._tail.decode(errors="replace")))
+
+    async def drain_stderr(self) -> None:
+        assert self._process.stderr
+        with suppress(*STREAM_ERRORS):
+            async for chunk in self._process.stderr:
+                self._tail = (self._tail + chunk)[-STDERR_TAIL_BYTES:]
+
+    async def wait(self, seconds: float) -> bool:
+        """Whether the process exits within `seconds`."""
+        with anyio.move_on_after(seconds):
+            # asyncio's wait also waits for the pipes, which a grandchild may hold open.
+            while self.exit_code is None:
+                with anyio.move_on_after(0.2):
+                    await self._process.wait()
+        return self.exit_code is not None
+
+    async def aclose(self) -> None:
+        """Close stdin, which asks an agent to exit."""
+        assert self._process.stdin
+        self._note_descendants()
+        with suppress(*STREAM_ERRORS):
+            await self._process.stdin.aclose()
+
+    async def end(self, grace: float) -> None:
+        """Give the process `grace` seconds, then terminate it, then kill it and all that it started."""
+        if not await self.wait(grace):
+            self._note_descendants()
+            with suppress(ProcessLookupError):
+                self._process.terminate()
+            await self.wait(TERMINATE_SECONDS)
+        self.kill()
+        with anyio.move_on_after(0.3), suppress(*STREAM_ERRORS):
+            await self._process.aclose()
+
+    def kill(self) -> None:
+        if self._swept:
+            return
+        self._swept = True
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self.pid)], capture_output=True, check=False)
+        else:
+            self._note_descendants()
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+            for pid, started in self._descendants.items():
+                with suppress(OSError):
+                    if _stat(pid)[1] == started:  # else the number has been given to another process
+                        os.kill(pid, signal.SIGKILL)
+
+    def _note_descendants(self) -> None:
+        """Only Linux shows them; elsewhere the process group has to do."""
+        if sys.platform == "linux":
+            children: dict[int, list[int]] = {}
+            starts: dict[int, bytes] = {}
+            found = [self.pid] if self.exit_code is None else []
+            for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+                with suppress(OSError):
+                    parent, starts[pid] = _stat(pid)
+                    children.setdefault(parent, []).append(pid)
+                    if self._mark in _proc(pid, "environ"):
+                        found.append(pid)
+            for pid in found:
+                found += children.pop(pid, ())
+            self._descendants |= {pid: starts[pid] for pid in found if pid in starts}
+
+
+def _proc(pid: int, name: str) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return file.read()
+
+
+def _stat(pid: int) -> tuple[int, bytes]:
+    """A process's parent and start time."""
+    fields = _proc(pid, "stat").rpartition(b")")[2].split()
+    if not fields:
+        raise ProcessLookupError(pid)
+    return int(fields[1]), fields[19]

@@ -1,0 +1,38 @@
+"""The switch that shows frames, with their secrets masked.
+
+Frames hold prompts and files, so the root logger's level does not turn them on: set `handrail.frames`
+to DEBUG, or `HANDRAIL_LOG_FRAMES=1` to have them on standard error.
+"""
+
+import logging
+import os
+import re
+
+log = logging.getLogger("handrail.frames")
+if os.environ.get("HANDRAIL_LOG_FRAMES", "0") not in ("", "0"):
+    log.setLevel(logging.DEBUG)
+    log.addHandler(logging.StreamHandler())
+elif log.level == logging.NOTSET:
+    log.setLevel(logging.INFO)
+
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_SECRET = re.compile(
+    rf'("[\w-]{{0,60}}(?:token|secret|password|api[_-]?key|authorization|_sig)"\s*:\s*){_STRING}'
+    rf'|("(?:env|headers|requestHeaders)"\s*:\s*)(?:\{{(?:{_STRING}|[^}}"])*+\}}|\[(?:{_STRING}|[^\]"])*+\])',
+    re.I,
+)
+_GITHUB_TOKEN = re.compile(r"\b(?:gh[opsur]_|github_pat_)\w{20,}")
+
+
+def mask(json: str) -> str:
+    """JSON text without the values of secret-looking keys, environments, headers and GitHub tokens."""
+    return _GITHUB_TOKEN.sub("***", _SECRET.sub(lambda found: f'{found[1] or found[2]}"***"', json))
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, for logs and error messages."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def show(direction: str, frame: bytes) -> None:
+    log.debug("%s %s", direction, printable(mask(frame.decode(errors="replace")).replace("\n", " ")))
