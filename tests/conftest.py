@@ -1,6 +1,64 @@
 import pytest
 
+from handrail import Copilot
+from handrail.testing import ScriptedModel
+from tests.agents import Spy, program
+
 
 @pytest.fixture(params=["asyncio", "trio"])
 def anyio_backend(request):
     return request.param
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def spy():
+    return Spy()
+
+
+@pytest.fixture
+def work(tmp_path):
+    """The directory that the agent works in."""
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+@pytest.fixture(params=["runtime", "cli"])
+def copilot_path(request):
+    """The pinned bare runtime, then the full CLI."""
+    return program(f"HANDRAIL_TEST_{request.param.upper()}")
+
+
+@pytest.fixture(scope="session")
+def cli_cache(tmp_path_factory):
+    """The full CLI unpacks 235 MB on its first start, so the scratch homes share one cache."""
+    return str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def copilot_env(model, tmp_path, cli_cache):
+    """Makes the whole environment of an offline Copilot. `service=True` mocks GitHub's API instead."""
+
+    def make(service=False):
+        return model.copilot_env(tmp_path / "home", service=service) | {"XDG_CACHE_HOME": cli_cache}
+
+    return make
+
+
+@pytest.fixture
+def make_copilot(copilot_path, copilot_env):
+    def make(service=False, **arguments):
+        return Copilot(copilot_path, env=copilot_env(service), inherit_env=False, **arguments)
+
+    return make
+
+
+@pytest.fixture
+async def copilot(make_copilot):
+    async with make_copilot() as agent:
+        yield agent

@@ -66,10 +66,10 @@ class Supervisor:
     ) -> Child:
         """Start the agent's process. From here on its exit is watched, and closing ends it."""
         with anyio.CancelScope(shield=True):
-            self.child = await Child.start(argv, env, cwd)
-        self.spawn(self.child.drain_stderr)
-        self.spawn(self._watch_exit, self.child)
-        return self.child
+            child = self.child = await Child.start(argv, env, cwd)
+        self.spawn(child.drain_stderr)
+        self.spawn(self._watch_exit, child)
+        return child
 
     def fail(self, error: HandrailError) -> None:
         """End the connection. Every waiter gets `error`."""

@@ -82,7 +82,7 @@ class TurnState:
 
     def check_output(self, complete: TurnComplete) -> str | None:
         """Validate the answer. Returns the prompt for the one retry, if that is due."""
-        schema = self.prompt and self.prompt.schema
+        schema = self.prompt.schema if self.prompt else None
         if schema is None or complete.outcome != "completed" or self.error:
             return None
         try:

@@ -62,8 +62,11 @@ class Connection:
         self._sendable = anyio.Event()
 
     def request(self, method: str, params: Any, on_reply: OnReply | None = None) -> None:
-        """Send a request. `on_reply` runs in the reader, in wire order, with the result or the error."""
-        if self.error:
+        """Send a request. `on_reply` runs in the reader, in wire order, with the result or the error.
+
+        On a lost connection this raises, unless nobody wants the reply.
+        """
+        if self.error and on_reply:
             raise fresh(self.error)
         number = next(self._ids)
         self._send({"jsonrpc": "2.0", "id": number, "method": method, "params": params})

@@ -1,0 +1,202 @@
+"""Translates Copilot's six requests, and their answers, without I/O.
+
+Three of them can arrive both as a JSON-RPC request and as an event. We only ever ask for the events, so
+that nothing comes twice and every request has an id. Payloads are read leniently, since a request in a
+new shape must still be answered.
+"""
+
+import base64
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from handrail import actions
+from handrail.events import (
+    AutoModeSwitch,
+    Elicitation,
+    ElicitationRequest,
+    ExitPlanMode,
+    ExitPlanModeData,
+    ExternalTool,
+    PermissionRequest,
+    Request,
+    ToolInvocation,
+    UserInput,
+)
+from handrail.responses import (
+    AutoModeSwitchResponse,
+    ElicitationResponse,
+    ExitPlanModeResponse,
+    PermissionResponse,
+    ToolResponse,
+    UserInputResponse,
+)
+from handrail.wire.codec import pick
+
+_LEAST_FIRST = ("exit_only", "interactive", "autopilot", "autopilot_fleet")
+_NEEDS_HUMAN = ("managedApprovalRequired", "requestSandboxBypass", "requestSandboxPermissive")
+
+
+def action_of(request: Any, prompt: Any = None) -> actions.Action:
+    """The action in a `permissionRequest`, or in the `promptRequest` that a resume gives in its place."""
+
+    def text(key: str) -> Any:
+        return pick(request, str, key)
+
+    common: dict[str, Any] = {
+        "summary": text("intention") or text("toolDescription") or text("hookMessage") or "",
+        "tool_call_id": text("toolCallId"),
+        "needs_human": any(pick(part, Any, key) for part in (request, prompt) for key in _NEEDS_HUMAN),
+        "raw": request,
+    }
+    kind = text("kind")
+    if kind == "path":
+        paths = pick(request, tuple[str, ...], "paths")
+        if paths and text("accessKind") == "read":
+            return actions.Read(paths=paths, **common)
+        if paths and text("accessKind") == "write":
+            return actions.Write(paths=paths, **common)
+    elif kind in ("shell", "commands") and (command := text("fullCommandText")):
+        return actions.Shell(
+            command=command, cwd=text("resolvedWorkingDirectory"), shell=text("shellType"), **common
+        )
+    elif kind == "read" and (path := text("path")):
+        return actions.Read(paths=(path,), **common)
+    elif kind == "write" and (path := text("fileName")):
+        edits = pick(request, list, "fileEdits") or ()
+        moved = (pick(edit, str, side, "path") for edit in edits for side in ("before", "after"))
+        return actions.Write(
+            paths=tuple(dict.fromkeys([path, *filter(None, moved)])), diff=text("diff"), **common
+        )
+    elif kind == "url" and (url := text("url")):
+        return actions.Fetch(url=url, **common)
+    elif kind == "mcp" and (server := text("serverName")) and (name := text("toolName")):
+        # `permissionRequest` puts the server's name in front of the tool's; `promptRequest` does not.
+        if prompt is not request:
+            name = pick(prompt, str, "toolName") or name.removeprefix(f"{server}-")
+        return actions.ToolUse(name=name, server=server, arguments=pick(request, Any, "args") or {}, **common)
+    elif kind == "custom-tool" and (name := text("toolName")):
+        return actions.ToolUse(name=name, arguments=pick(request, Any, "args") or {}, **common)
+    elif kind == "hook" and (name := text("toolName")):
+        return actions.ToolUse(name=name, arguments=pick(request, Any, "toolArgs"), builtin=True, **common)
+    return actions.Other(kind=kind or "unknown", **common)
+
+
+def _permission(data: Any, **ids: Any) -> PermissionRequest:
+    action = action_of(pick(data, Any, "permissionRequest"), pick(data, Any, "promptRequest"))
+    return PermissionRequest(data=action, **ids)
+
+
+def _permission_answer(_: PermissionRequest, response: PermissionResponse) -> dict[str, Any]:
+    if response.approved:
+        return {"result": {"kind": "approve-once"}}
+    # A rejection ends the turn unless it has feedback.
+    feedback = {} if response.stop else {"feedback": response.reason.strip() or "This action is not allowed."}
+    return {"result": {"kind": "reject", **feedback}}
+
+
+def _tool(data: Any, **ids: Any) -> ExternalTool:
+    invocation = ToolInvocation(
+        tool_name=pick(data, str, "toolName") or "",
+        tool_call_id=pick(data, str, "toolCallId") or "",
+        arguments=pick(data, Any, "arguments"),
+    )
+    return ExternalTool(invocation=invocation, **ids)
+
+
+def _tool_answer(_: ExternalTool, response: ToolResponse) -> dict[str, Any]:
+    result: dict[str, Any] = {"textResultForLlm": response.text, "resultType": "success"}
+    if response.failed:
+        result |= {"resultType": "failure", "error": response.text}
+    if response.images:
+        result["binaryResultsForLlm"] = [
+            {"type": "image", "mimeType": image.mime_type, "data": base64.b64encode(image.data).decode()}
+            for image in response.images
+        ]
+    return {"result": result}
+
+
+def _question(data: Any, **ids: Any) -> UserInput:
+    return UserInput(
+        question=pick(data, str, "question") or "",
+        choices=pick(data, tuple[str, ...], "choices"),
+        allow_freeform=pick(data, bool, "allowFreeform"),
+        **ids,
+    )
+
+
+def _question_answer(request: UserInput, response: UserInputResponse) -> dict[str, Any]:
+    answer = response.answer
+    if answer is None:  # the protocol has no way to decline
+        answer = "(No answer is available. Go on as you think best.)"
+    return {"response": {"answer": answer, "wasFreeform": answer not in (request.choices or ())}}
+
+
+def _form(data: Any, **ids: Any) -> ElicitationRequest:
+    form = Elicitation(
+        message=pick(data, str, "message") or "",
+        mode=pick(data, str, "mode") or "form",
+        schema=pick(data, dict, "requestedSchema"),
+        url=pick(data, str, "url"),
+        source=pick(data, str, "elicitationSource"),
+    )
+    return ElicitationRequest(request=form, **ids)
+
+
+def _form_answer(_: ElicitationRequest, response: ElicitationResponse) -> dict[str, Any]:
+    content = {} if response.content is None else {"content": response.content}
+    return {"result": {"action": response.action, **content}}
+
+
+def _plan(data: Any, **ids: Any) -> ExitPlanMode:
+    plan = ExitPlanModeData(
+        summary=pick(data, str, "summary") or "",
+        plan_content=pick(data, str, "planContent") or "",
+        actions=pick(data, tuple[str, ...], "actions") or (),
+        recommended_action=pick(data, str, "recommendedAction"),
+    )
+    return ExitPlanMode(data=plan, **ids)
+
+
+def _plan_answer(request: ExitPlanMode, response: ExitPlanModeResponse) -> dict[str, Any]:
+    if not response.approved:
+        return {"response": {"approved": False, "feedback": response.feedback.strip() or "Revise the plan."}}
+    least = next((action for action in _LEAST_FIRST if action in request.data.actions), _LEAST_FIRST[0])
+    return {"response": {"approved": True, "selectedAction": response.action or least}}
+
+
+def _switch(data: Any, **ids: Any) -> AutoModeSwitch:
+    seconds = pick(data, float, "retryAfterSeconds")
+    return AutoModeSwitch(
+        error_code=pick(data, str, "errorCode"),
+        retry_after_seconds=round(seconds) if seconds is not None and abs(seconds) < 1e18 else None,
+        **ids,
+    )
+
+
+def _switch_answer(_: AutoModeSwitch, response: AutoModeSwitchResponse) -> dict[str, Any]:
+    return {"response": response.value}
+
+
+class Kind(NamedTuple):
+    read: Callable[..., Request[Any]]
+    method: str
+    answer: Callable[[Any, Any], dict[str, Any]]
+
+
+KINDS = {
+    "permission.requested": Kind(
+        _permission, "session.permissions.handlePendingPermissionRequest", _permission_answer
+    ),
+    "external_tool.requested": Kind(_tool, "session.tools.handlePendingToolCall", _tool_answer),
+    "user_input.requested": Kind(_question, "session.ui.handlePendingUserInput", _question_answer),
+    "elicitation.requested": Kind(_form, "session.ui.handlePendingElicitation", _form_answer),
+    "exit_plan_mode.requested": Kind(_plan, "session.ui.handlePendingExitPlanMode", _plan_answer),
+    "auto_mode_switch.requested": Kind(_switch, "session.ui.handlePendingAutoModeSwitch", _switch_answer),
+}
+COMPLETIONS = frozenset(name.replace(".requested", ".completed") for name in KINDS)
+INTERESTS: dict[type, str] = {
+    UserInput: "user_input.requested",
+    ExitPlanMode: "exit_plan_mode.requested",
+    AutoModeSwitch: "auto_mode_switch.requested",
+}
+"""The runtime offers these only to a session that has registered an interest in them."""

@@ -1,0 +1,197 @@
+"""Translates Copilot's events into updates, without I/O. It holds what a turn needs remembered."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from handrail import _json, actions, updates
+from handrail.events import PermissionRequest
+from handrail.updates import SessionUpdateEvent, TurnUsageTotals
+from handrail.wire.codec import pick
+
+_TODO_STATUS = {"done": "completed", "in_progress": "in_progress"}
+
+
+class Timeline:
+    """Each `_on_*` method takes a payload as plain values, and whether the main agent sent it."""
+
+    def __init__(self, session_id: str) -> None:
+        self._id = session_id
+        self._streamed: set[str | None] = set()
+        self._tool_names: dict[str, str] = {}
+        self._answer = ""
+        self._error: str | None = None
+        self._stop_reason: str | None = None
+        self._usage: TurnUsageTotals | None = None
+        self._budget: int | None = None
+        self.switched = False
+        """The model was switched after a rate limit, and the runtime has not tried again."""
+
+    def text(self, message_id: str | None, text: str) -> SessionUpdateEvent:
+        self._streamed.add(message_id)
+        return updates.AgentMessageChunk(session_id=self._id, text=text)
+
+    def approval(self, request: PermissionRequest) -> SessionUpdateEvent:
+        action = request.data
+        match action:
+            case actions.Shell(command=summary) | actions.Fetch(url=summary):
+                pass
+            case actions.Read(paths=paths) | actions.Write(paths=paths):
+                summary = ", ".join(paths)
+            case actions.ToolUse(arguments=arguments):
+                summary = _json.encode(arguments).decode()
+            case _:
+                summary = action.summary
+        name = self._tool_names.get(action.tool_call_id or "") or str(action.__struct_config__.tag)
+        return updates.ApprovalRequest(
+            session_id=self._id, request_id=request.request_id, tool_name=name, arguments_summary=summary
+        )
+
+    def plan(self, todos: Any) -> SessionUpdateEvent:
+        entries = (
+            updates.PlanEntry(
+                content=pick(row, str, "title") or pick(row, str, "id") or "",
+                status=_TODO_STATUS.get(pick(row, str, "status"), "pending"),
+            )
+            for row in pick(todos, list, "rows") or ()
+        )
+        return updates.Plan(session_id=self._id, entries=tuple(entries))
+
+    def complete(self, aborted: bool) -> updates.TurnComplete:
+        """The end of the turn. `session.error` does not end one; only `session.idle` does."""
+        done = updates.TurnComplete(session_id=self._id, outcome="completed", usage=self._usage)
+        if aborted:
+            return replace(done, outcome="cancelled")
+        if self._error is not None:
+            return replace(done, outcome="failed", content=self._error)
+        return replace(done, content=self._answer, stop_reason=self._stop_reason)
+
+    def _on_text(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        text = pick(data, str, "deltaContent")
+        return self.text(pick(data, str, "messageId"), text) if main and text else None
+
+    def _on_message(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        if not main:
+            return None
+        self._error, self.switched = None, False
+        self._answer = pick(data, str, "content") or ""
+        return self._unless_streamed(updates.AgentMessageChunk, pick(data, str, "messageId"), self._answer)
+
+    def _on_thought(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        if not (main and (text := pick(data, str, "deltaContent"))):
+            return None
+        self._streamed.add(pick(data, str, "reasoningId"))
+        return updates.AgentThoughtChunk(session_id=self._id, text=text)
+
+    def _on_reasoning(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        text = pick(data, str, "content") if main else None
+        return self._unless_streamed(updates.AgentThoughtChunk, pick(data, str, "reasoningId"), text)
+
+    def _unless_streamed(self, kind: Any, key: str | None, text: str | None) -> SessionUpdateEvent | None:
+        streamed = key in self._streamed or None in self._streamed
+        return kind(session_id=self._id, text=text) if text and not streamed else None
+
+    def _on_tool_start(self, data: Any, _main: bool) -> SessionUpdateEvent:
+        call_id = pick(data, str, "toolCallId") or ""
+        name = self._tool_names[call_id] = pick(data, str, "toolName") or ""
+        arguments = pick(data, Any, "arguments")
+        return updates.ToolCall(session_id=self._id, tool_call_id=call_id, name=name, raw_input=arguments)
+
+    def _on_tool_end(self, data: Any, _main: bool) -> SessionUpdateEvent:
+        call_id, success = pick(data, str, "toolCallId") or "", pick(data, bool, "success")
+        return updates.ToolResult(
+            session_id=self._id,
+            tool_call_id=call_id,
+            name=self._tool_names.pop(call_id, ""),
+            raw_output=pick(data, str, "result", "content") or pick(data, str, "error", "message") or "",
+            failed=None if success is None else not success,
+        )
+
+    def _on_context(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        """Before a model call: the runtime's own count."""
+        if not main:
+            return None
+        self._budget = pick(data, int, "tokenLimit")
+        return self._context(pick(data, int, "currentTokens"), "estimate")
+
+    def _on_usage(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        """After a model call: the provider's count. Its `cost` is in requests, not dollars."""
+        so_far = self._usage or TurnUsageTotals()
+        tokens_in, tokens_out = pick(data, int, "inputTokens"), pick(data, int, "outputTokens")
+        self._usage = replace(
+            so_far,
+            input_tokens=_sum(so_far.input_tokens, tokens_in),
+            output_tokens=_sum(so_far.output_tokens, tokens_out),
+            tokens_used=_sum(so_far.tokens_used, _sum(tokens_in, tokens_out)),
+        )
+        if not main:
+            return None
+        model = pick(data, str, "model")
+        self._usage = replace(
+            self._usage, last_input_tokens=tokens_in, max_context_tokens=self._budget, model=model
+        )
+        self._stop_reason = "max_tokens" if pick(data, str, "finishReason") == "length" else None
+        return self._context(tokens_in, "provider") if tokens_in else None
+
+    def _context(self, tokens: int | None, source: str) -> SessionUpdateEvent:
+        return updates.ContextUsage(
+            session_id=self._id,
+            input_tokens=tokens,
+            input_tokens_source=None if tokens is None else source,
+            max_context_tokens=self._budget,
+        )
+
+    def _on_truncation(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        counts = (
+            "messagesRemovedDuringTruncation",
+            "preTruncationTokensInMessages",
+            "postTruncationTokensInMessages",
+        )
+        return self._trimmed("truncation", data, *counts) if main else None
+
+    def _on_compaction(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+        counts = "messagesRemoved", "preCompactionTokens", "postCompactionTokens"
+        return self._trimmed("compaction", data, *counts) if main and pick(data, bool, "success") else None
+
+    def _trimmed(self, reason: str, data: Any, dropped: str, before: str, after: str) -> SessionUpdateEvent:
+        return updates.HistoryTrimmed(
+            session_id=self._id,
+            reason=reason,
+            dropped_messages=pick(data, int, dropped),
+            token_budget=pick(data, int, "tokenLimit"),
+            tokens_before=pick(data, int, before),
+            tokens_after=pick(data, int, after),
+        )
+
+    def _on_error(self, data: Any, main: bool) -> None:
+        if main:
+            self._error = pick(data, str, "message") or "Copilot reported an error."
+
+    def _on_abort(self, _data: Any, main: bool) -> None:
+        if main:  # if the idle event is not marked as aborted, a refusal ended the turn
+            self._stop_reason = "denied"
+
+    def _on_model_call(self, _data: Any, main: bool) -> None:
+        self.switched &= not main
+
+
+def _sum(first: int | None, second: int | None) -> int | None:
+    return first if second is None else (first or 0) + second
+
+
+TRANSLATIONS: dict[str, Callable[[Timeline, Any, bool], SessionUpdateEvent | None]] = {
+    "assistant.message_delta": Timeline._on_text,
+    "assistant.message": Timeline._on_message,
+    "assistant.reasoning_delta": Timeline._on_thought,
+    "assistant.reasoning": Timeline._on_reasoning,
+    "assistant.turn_start": Timeline._on_model_call,
+    "assistant.usage": Timeline._on_usage,
+    "tool.execution_start": Timeline._on_tool_start,
+    "tool.execution_complete": Timeline._on_tool_end,
+    "session.usage_info": Timeline._on_context,
+    "session.truncation": Timeline._on_truncation,
+    "session.compaction_complete": Timeline._on_compaction,
+    "session.error": Timeline._on_error,
+    "abort": Timeline._on_abort,
+}
