@@ -1,0 +1,156 @@
+"""Holds the paths in a command's arguments to the read and write rules."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from handrail.policy._judge import Judge, quote
+from handrail.policy._paths import MAX_ENTRIES, TooManyFilesError, below
+from handrail.policy._programs import HERE, Usage
+from handrail.policy._tokens import Reading
+from handrail.policy._words import Word
+
+FREE = {"/dev/null", "/dev/stdout", "/dev/stderr"}
+_SEARCHERS = {"rg", "ag", "ack", "rgrep", "ugrep"}
+_GREPS = {"grep", "egrep", "fgrep", "zgrep"}
+_READ_TREES = {"tar", "zip", "7z", "cp", "rsync", "scp", "diff", "mv"}
+_WRITE_TREES = {"rm", "mv", "chmod", "chown", "chgrp", "rsync"}
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """The paths that may be packed into a word: `--file=x`, `-fx`, `@x`, `HEAD:x`, `x::test`, `file://x`."""
+    yield text
+    if text.startswith("-") and not text.startswith("--"):
+        yield from (text[cut:] for cut in range(2, min(len(text), 8)) if text[1:cut].isalnum())
+    if len(text) < 1024 and re.search(r"[=:@,<]", text) and "://" not in text.replace("file://", ""):
+        value = text.partition("=")[2]
+        yield from (os.path.expanduser(part) for part in (value, *re.split(r"[=:@,<)]", text)) if part)
+        if text.startswith(":/") or ":/" in text.replace("://", ""):
+            yield text.partition(":/")[2]
+
+
+@attrs.frozen
+class Arguments:
+    """One command's arguments, seen from one directory."""
+
+    judge: Judge
+    reading: Reading
+    directory: str
+    is_git: bool
+
+    def restrict(self, name: str, words: Sequence[Word], usage: Usage | None) -> None:
+        """Apply the deny and ask rules."""
+        kinds = [k for k in (("read",) if usage else ("read", "write")) if self.judge.rules.restricting[k]]
+        if not kinds:
+            return
+        if usage is None or self.is_git or name == "echo":
+            for word in words:
+                if not word.known and name != "echo":
+                    self.judge.unknown("an argument that is only known when the command runs", *kinds)
+                self.spelled(word, kinds, packed=name != "echo")
+        else:
+            for word in usage.paths:
+                self.spelled(word, kinds, packed=False)
+        if self.is_git:
+            self.git_trees(words)
+        elif usage is None:
+            self.unknown_trees(name, words)
+        elif usage.searches:
+            self.trees("read", usage.paths, follow=usage.follows, only=usage.only)
+
+    def outside_read_rules(self, usage: Usage) -> str | None:
+        """For the preset: the first path that no rule lets the command read."""
+        paths = [path for word in usage.paths for path in self.values(word) if path != "-"]
+        for word in usage.maybe_paths:
+            for text in {part for value in self.values(word) for part in _spellings(value)}:
+                resolved = self.judge.files.resolve(text, self.directory)
+                leaves = text == word.text and (resolved is None or below(resolved, self.judge.root) is None)
+                if leaves or (resolved not in (None, "/") and os.path.lexists(resolved or "")):
+                    paths.append(text)
+        for path in paths:
+            self.reading.check()
+            resolved = self.judge.files.resolve(path, self.directory)
+            if path not in FREE and (resolved is None or not self.judge.permit("read", resolved)):
+                return self.judge.show(resolved) if resolved else quote(path)
+        if usage.searches:
+            self.trees("read", usage.paths, follow=usage.follows, only=usage.only, needs_rule=True)
+        return None
+
+    def values(self, word: Word) -> list[str]:
+        """What the command may get for a word. A glob that matches nothing is passed as it stands."""
+        if word.glob is None:
+            return [word.text]
+        self.reading.check()
+        try:
+            return list(self.judge.files.expand(word.glob, self.directory)) or [word.text]
+        except TooManyFilesError:
+            self.judge.ask(
+                f"{quote(word.text)} takes over {MAX_ENTRIES} files to check. Use a narrower glob."
+            )
+            return []
+
+    def spelled(self, word: Word, kinds: Sequence[str], *, packed: bool) -> None:
+        for value in {word.text, *self.values(word)}:
+            for text in dict.fromkeys(_spellings(value) if packed else [value]):
+                self.reading.check()
+                if not text or text in FREE or text == "/dev/stdin":
+                    continue
+                for directory in (
+                    {self.directory, self.judge.root} if self.is_git and ":" in value else [self.directory]
+                ):
+                    names = self.judge.files.names(text, directory)
+                    if names is None:
+                        if "/" in text and not re.search(r"\s", text):
+                            self.judge.unknown(f"{quote(text)}, which may lead anywhere", *kinds)
+                        continue
+                    is_path = bool(re.fullmatch(r"(?!-)\S*[/.]\S*", text)) or os.path.lexists(names[-1])
+                    for kind in kinds:
+                        self.judge.guard(kind, names, certain=word.glob is None, is_path=is_path)
+
+    def trees(
+        self,
+        kind: str,
+        words: Sequence[Word],
+        *,
+        follow: bool = False,
+        only: tuple[str, ...] = (),
+        needs_rule: bool = False,
+    ) -> None:
+        for word in words:
+            for value in self.values(word):
+                path = self.judge.files.resolve(value, self.directory)
+                if path and os.path.isdir(path):
+                    self.judge.sweep(kind, path, follow=follow, only=only, needs_rule=needs_rule)
+
+    def unknown_trees(self, name: str, words: Sequence[Word]) -> None:
+        flags = " ".join(word.text for word in words if word.text.startswith("-"))
+        if name in _SEARCHERS or (
+            name in _GREPS and re.search(r"(?<!\S)(?:-\w*[rRd]|--(?:rec|der|dir))", flags)
+        ):
+            self.trees("read", [*words, HERE], follow=True)
+        if name in _READ_TREES:
+            self.trees(
+                "read",
+                words[:-1] if name in ("cp", "mv") and "t" not in flags else words,
+                follow=name == "diff",
+            )
+        if name in _WRITE_TREES:
+            self.trees("write", words)
+        if name == "find" and "-delete" in flags:
+            self.trees("write", [HERE, *words] if words[0].text.startswith("-") else words)
+
+    def git_trees(self, words: Sequence[Word]) -> None:
+        texts = [word.text for word in words]
+        if texts[:1] == ["grep"]:
+            self.trees("read", words[texts.index("--") + 1 :] or [HERE] if "--" in texts else [HERE, *words])
+        # Given a path outside the repository, git compares directories even without being told to.
+        if texts[:1] == ["diff"] and any(re.match(r"--no-i|/|(?:.*/)?\.\.(?:/|$)", text) for text in texts):
+            self.trees("read", words[1:])
+        if texts[:1] in (["grep"], ["diff"], ["log"], ["show"], ["diff-tree"]):
+            # git expands globs itself, and its `*` crosses directories and matches hidden files.
+            globs = [text for text in texts if re.search(r"[*?\[\\]|^:\(", text) and not text.startswith("-")]
+            plain = all(re.fullmatch(r"[^\[\\:]*", glob) and "./" not in glob for glob in globs)
+            if globs:
+                self.trees("read", [HERE, Word(self.judge.root)], only=tuple(globs) if plain else ())

@@ -1,0 +1,81 @@
+"""Matches one command's words against shell rules: narrowly to allow, widely to restrict."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from handrail.policy import _git
+from handrail.policy._rules import Rule, program
+from handrail.policy._words import Word
+
+Match = Literal["yes", "maybe", "no"]
+
+
+def allows(rule: Rule, words: Sequence[Word]) -> bool:
+    count = len(rule.words)
+    if len(words) < count or (len(words) > count and not rule.more):
+        return False
+    return all(word.text == text and word.literal for text, word in zip(rule.words, words, strict=False))
+
+
+def restricts(rule: Rule, name: str, arguments: Sequence[Word]) -> Match:
+    if not rule.words:
+        return "yes"
+    if program(rule.words[0]) != name:
+        return "no"
+    wanted = rule.words[1:]
+    if name == "git" and not (wanted and wanted[0].startswith("-")):
+        call = _git.split(arguments)
+        if _restricts(rule, call.rest, guess=False):
+            return "yes"
+        return "maybe" if call.configures or _restricts(rule, call.rest, guess=True) else "no"
+    if _restricts(rule, arguments, guess=False):
+        return "yes"
+    return "maybe" if _restricts(rule, arguments, guess=True) else "no"
+
+
+def _restricts(rule: Rule, arguments: Sequence[Word], *, guess: bool) -> bool:
+    wanted = rule.words[1:]
+    if not rule.more:
+        if guess and not all(word.literal for word in arguments):
+            return all(word.text in wanted for word in arguments if word.literal)
+        return tuple(word.text for word in arguments) == wanted
+    operands = [text for text in wanted if not text.startswith("-")]
+    if not _has_operands(operands, arguments, guess):
+        return False
+    if guess and not all(word.known for word in arguments):
+        return True
+    given = [word.text for word in arguments if word.text.startswith("-")]
+    return all(_has_option(text, given) for text in wanted if text.startswith("-"))
+
+
+def _has_operands(wanted: list[str], arguments: Sequence[Word], guess: bool) -> bool:
+    """Whether the operands begin with `wanted`, given that a word after an option may be its value."""
+    progress = {0}
+    skippable = False
+    for word in arguments:
+        if len(wanted) in progress or not progress:
+            break
+        if guess and any(word.could_be(wanted[count]) and not word.literal for count in progress):
+            return True
+        if word.text.startswith(("-", "+")) and word.text not in wanted:
+            skippable = "=" not in word.text
+            continue
+        progress = {count + 1 for count in progress if word.text == wanted[count]} | (
+            progress if skippable else set()
+        )
+        skippable = False
+    return len(wanted) in progress
+
+
+def _has_option(option: str, given: list[str]) -> bool:
+    """Options count wherever they stand: `-rf` is `-f -r`, and `--forc` is `--force`."""
+    if option in given:
+        return True
+    if option.startswith("--"):
+        return any(
+            len(text) > 3 and (option.startswith(text) or text.startswith(f"{option}=")) for text in given
+        )
+    letters = "".join(match[1] for text in given if (match := re.match(r"-(\w+)", text)))
+    # A long word after one dash, as in `find -delete`, is a name and no cluster.
+    return len(option) <= 4 and set(option[1:]) <= set(letters)

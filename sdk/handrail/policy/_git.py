@@ -1,0 +1,94 @@
+"""The part of git's command line that rules need: where the subcommand is, and which ones only look."""
+
+import re
+from collections.abc import Sequence
+
+import attrs
+
+from handrail.policy._programs import HERE, Usage
+from handrail.policy._words import Word
+
+_VALUED = {
+    "-C",
+    "-c",
+    "--git-dir",
+    "--work-tree",
+    "--namespace",
+    "--config-env",
+    "--super-prefix",
+    "--attr-source",
+}
+_HARMLESS = {"--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs", "--version", "-C"}
+_INSPECTS = """status diff log show blame shortlog describe grep ls-files ls-tree rev-parse rev-list
+    merge-base show-ref name-rev diff-tree check-ignore version"""
+# git takes any unambiguous beginning of a long option.
+_UNSAFE = """--output --ext-diff --textconv --open-files-in-pager --show-signature --help --stdin --filters
+    --alternate-refs --pathspec-from-file"""
+_NOT_ABBREVIATIONS = {"--", "--text", "--filter"}
+_LISTING = re.compile(
+    r"-[arvl]+|-n\d*|--(?:all|remotes|verbose|list|show-current|no-color|(?:no-)?(?:merged|contains))"
+    r"|--(?:sort|format|color|points-at|merged|contains)=.*"
+)
+
+
+@attrs.frozen
+class GitCall:
+    options: list[str]
+    """Those before the subcommand, without their values."""
+    directories: list[Word]
+    rest: Sequence[Word]
+    """The subcommand and its arguments."""
+    configures: bool
+    """It sets something that could rename a subcommand or run a program."""
+
+
+def split(arguments: Sequence[Word]) -> GitCall:
+    options, directories, configures = [], [], False
+    index = 0
+    while (
+        index < len(arguments)
+        and arguments[index].literal
+        and (text := arguments[index].text).startswith("-")
+    ):
+        options.append(text)
+        index += 1
+        configures |= text.startswith(("--config-env", "--exec-path="))
+        if text in _VALUED and index < len(arguments):
+            value = arguments[index]
+            directories += [value] * (text == "-C")
+            benign = re.match(r"(?:user|color|advice)\.|core\.(?:quotepath|pager=cat$)", value.text, re.I)
+            configures |= not value.literal or (text == "-c" and not benign)
+            index += 1
+    return GitCall(options, directories, arguments[index:], configures)
+
+
+def usage(call: GitCall) -> Usage | None:
+    if call.configures or not _HARMLESS.issuperset(call.options) or not all(word.known for word in call.rest):
+        return None
+    if not call.rest:
+        return Usage() if "--version" in call.options else None
+    name, *texts = (word.text for word in call.rest)
+    flags = [text for text in texts if text.startswith("-")]
+    operands = [text for text in texts if not text.startswith("-")]
+    if any(word.glob and re.match(r"-[^=]*[*?\[]", word.text) for word in call.rest):
+        return None
+    for flag in flags:
+        option = flag.partition("=")[0]
+        if option.startswith("--") and option not in _NOT_ABBREVIATIONS:
+            if any(unsafe.startswith(option) for unsafe in _UNSAFE.split()):
+                return None
+        elif name == "grep" and "O" in flag:
+            return None
+    if name in ("branch", "tag"):
+        lists = {"-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged"} & set(flags)
+        looks = all(map(_LISTING.fullmatch, flags)) and (not operands or bool(lists))
+        looks &= name == "branch" or not any(re.match("-[^-]*[av]", flag) for flag in flags)
+    elif name == "remote":
+        looks = texts in ([], ["-v"], ["--verbose"]) or texts[0] == "get-url"
+    elif name in ("stash", "worktree", "reflog"):
+        looks = texts[:1] in (["list"], ["show"]) or (
+            name == "reflog" and all(re.fullmatch(r"-n?\d+|--oneline", t) for t in texts)
+        )
+    else:
+        looks = name in _INSPECTS.split()
+    return Usage([HERE], maybe_paths=list(call.rest[1:])) if looks else None

@@ -1,0 +1,194 @@
+"""What everyday programs do with their arguments. This is the knowledge behind the `read-only` preset.
+
+Outside git, options are allow-listed: one that is not here, abbreviations included, makes the command
+unknown. So `sort -o`, `rg --pre` and `find -delete` are refused by being absent.
+"""
+
+import re
+from collections.abc import Sequence
+
+import attrs
+
+from handrail.policy._words import Word
+
+HERE = Word(".")
+
+
+@attrs.define
+class Usage:
+    """How a command that only inspects uses the file system."""
+
+    paths: list[Word] = attrs.Factory(list)
+    maybe_paths: list[Word] = attrs.Factory(list)
+    """Words such as git's, which may name a file, a revision or neither."""
+    searches: bool = False
+    """It reads the files below a directory in `paths`."""
+    follows: bool = False
+    only: tuple[str, ...] = ()
+
+
+@attrs.frozen
+class _Options:
+    short: str = ""
+    """As for getopt: a `:` follows each letter that takes a value."""
+    long: str = ""
+    """A `=` follows each name that needs a value."""
+
+
+_GREP = _Options(
+    "0123456789EFGPiyvwxcLloqsbHhnTZzaIrRUe:f:m:A:B:C:",
+    """extended-regexp fixed-strings basic-regexp perl-regexp ignore-case invert-match word-regexp line-regexp
+    count color colour files-without-match files-with-matches only-matching quiet silent no-messages
+    byte-offset with-filename no-filename line-number null text recursive dereference-recursive line-buffered
+    regexp= file= max-count= after-context= before-context= context= include= exclude= exclude-dir=
+    binary-files=""",
+)
+_DIGEST = _Options("bt", "binary text tag")
+_PROGRAMS = {
+    **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
+    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum"), _DIGEST),
+    "rg": _Options(
+        "0.FHILNPSUabcilnopqsuvwxA:B:C:M:T:d:e:f:g:j:m:r:t:",
+        """fixed-strings ignore-case smart-case case-sensitive invert-match word-regexp line-regexp count
+        count-matches files files-with-matches files-without-match only-matching quiet line-number
+        no-line-number with-filename no-filename heading no-heading column hidden no-ignore no-ignore-vcs
+        no-messages no-config multiline multiline-dotall pcre2 json vimgrep stats trim pretty null text follow
+        type-list regexp= file= glob= iglob= type= type-not= max-count= max-depth= max-columns= max-filesize=
+        after-context= before-context= context= color= sort= sortr= replace= threads=""",
+    ),
+    "ls": _Options(
+        "1AaBbCcdFfGghiklmnopQqRrSstUuvXxI:",
+        """all almost-all color classify directory human-readable recursive reverse size inode full-time
+        group-directories-first sort= time= time-style= ignore=""",
+    ),
+    "tree": _Options("adfFhiCnpsDtrugL:I:P:", "dirsfirst noreport gitignore prune du charset= filelimit="),
+    "du": _Options(
+        "abchkmsSxd:", "all bytes total human-readable summarize apparent-size max-depth= exclude="
+    ),
+    "cat": _Options("AbEensTtuv", "number number-nonblank show-all show-ends show-tabs squeeze-blank"),
+    "head": _Options("0123456789qvc:n:", "quiet verbose bytes= lines="),
+    "tail": _Options("0123456789qvfFc:n:", "quiet verbose follow bytes= lines="),
+    "wc": _Options("clLmw", "bytes chars lines words max-line-length"),
+    "nl": _Options("b:n:s:v:w:"),
+    "tac": _Options(),
+    "od": _Options("abcdxovA:t:N:j:"),
+    "cut": _Options("sb:c:d:f:", "complement only-delimited bytes= characters= delimiter= fields="),
+    "sort": _Options(
+        "bcdfghMnrsuVzk:t:",
+        "reverse unique numeric-sort human-numeric-sort ignore-case version-sort key= field-separator=",
+    ),
+    "uniq": _Options("cdDiuf:s:w:", "count repeated unique ignore-case"),
+    "sed": _Options("nEr", "quiet silent"),
+    "comm": _Options("123"),
+    "cmp": _Options("bls", "silent quiet"),
+    "diff": _Options(
+        "abBciNpqrsuwyU:C:x:", "brief recursive unified color new-file side-by-side ignore-all-space exclude="
+    ),
+    "stat": _Options("Ltc:", "dereference terse format= printf="),
+    "file": _Options("biL", "brief mime mime-type mime-encoding"),
+    "realpath": _Options("ems"),
+    "readlink": _Options("efmn"),
+}
+# These open no file, whatever their operands.
+_TEXT_ONLY = {
+    **dict.fromkeys(("true", "false", "whoami", "dirname", "basename", "sleep"), _Options()),
+    "pwd": _Options("LP"),
+    "which": _Options("a"),
+    "uname": _Options("amnoprsv"),
+    "tr": _Options("cCdst"),
+}
+_PRINT_LINES = re.compile(r"(?:(?:\d+|\$)(?:,(?:\+?\d+|\$))?[pq];? ?)+")
+_FIND_FLAGS = """( ) ! , -not -a -and -o -or -print -print0 -ls -prune -quit -empty -true -false -depth -xdev
+    -mount -readable -writable -executable -daystart"""
+_FIND_VALUED = """-name -iname -path -ipath -wholename -regex -iregex -regextype -lname -type -maxdepth
+    -mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newermt -perm -user -group -links -printf -newer"""
+
+
+def usage(name: str, arguments: Sequence[Word]) -> Usage | None:
+    """`None` unless the command is sure to write nothing and to run nothing."""
+    if name == "echo":
+        return Usage()
+    if not all(word.known for word in arguments):
+        return None
+    if name == "find":
+        return _find(arguments)
+    table = _PROGRAMS.get(name) or _TEXT_ONLY.get(name)
+    if table is None or (parsed := _getopt(table, arguments)) is None:
+        return None
+    options, operands = parsed
+    if name in _TEXT_ONLY:
+        return Usage()
+    if table is _GREP or name == "rg":
+        return _search(name, options, operands)
+    if name == "sed":
+        return Usage(operands[1:]) if operands and _PRINT_LINES.fullmatch(operands[0].text) else None
+    if name == "uniq" and (len(operands) > 1 or any(word.glob for word in operands)):
+        return None  # Its second operand is written.
+    if name in ("ls", "tree", "du"):
+        return Usage(operands or [HERE])
+    return Usage(operands, searches=name == "diff", follows=name == "diff")
+
+
+def _getopt(table: _Options, arguments: Sequence[Word]) -> tuple[list[tuple[str, Word]], list[Word]] | None:
+    options: list[tuple[str, Word]] = []
+    operands: list[Word] = []
+    words = iter(arguments)
+    for word in words:
+        text = word.text
+        if text == "--":
+            operands += words
+            break
+        if not text.startswith("-") or text == "-":
+            operands.append(word)
+            continue
+        if text.startswith("--"):
+            key, attached, value = text[2:].partition("=")
+            valued = f"{key}=" in table.long.split()
+            if not (valued or key in (*table.long.split(), "version")) or (word.glob and key == "file"):
+                return None
+        else:
+            for index, key in enumerate(text[1:], 2):
+                if key == ":" or key not in table.short or word.glob:
+                    return None
+                attached = value = text[index:]
+                if valued := f"{key}:" in table.short:
+                    break
+                options.append((key, word))
+        argument = next(words, None) if valued and not attached else Word(value)
+        if argument is None or argument.glob:
+            return None
+        options.append((key, argument))
+    return options, operands
+
+
+def _search(name: str, options: list[tuple[str, Word]], operands: list[Word]) -> Usage | None:
+    given = {key for key, _ in options}
+    if not given & {"e", "f", "regexp", "file", "files", "type-list", "version"}:
+        if not operands or operands[0].glob:
+            return None
+        operands = operands[1:]
+    follows = bool(given & ({"L", "follow"} if name == "rg" else {"R", "dereference-recursive"}))
+    recursive = name == "rg" or follows or bool(given & {"r", "recursive"})
+    paths = [*(operands or [HERE] * recursive), *(word for key, word in options if key in ("f", "file"))]
+    only = tuple(word.text for key, word in options if key in ("include", "g", "glob"))
+    # Next to an exclusion or a type, these globs no longer bound what is searched.
+    if given & {"exclude", "t", "type", "iglob"} or not all(re.fullmatch(r"[\w.*-]+", glob) for glob in only):
+        only = ()
+    return Usage(paths, searches=recursive and (follows or "files" not in given), follows=follows, only=only)
+
+
+def _find(arguments: Sequence[Word]) -> Usage | None:
+    flags, valued = _FIND_FLAGS.split(), _FIND_VALUED.split()
+    count = next(
+        (i for i, w in enumerate(arguments) if w.text.startswith("-") or w.text in flags), len(arguments)
+    )
+    paths = list(arguments[:count]) or [HERE]
+    words = iter(arguments[count:])
+    for word in words:
+        if word.text in valued and (value := next(words, None)):
+            if value.glob and value.text.startswith("-"):
+                return None
+            paths += [value] * (word.text == "-newer")
+        elif word.text not in flags:
+            return None
+    return Usage(paths)

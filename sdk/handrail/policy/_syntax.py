@@ -1,0 +1,212 @@
+"""Groups a line's tokens as bash does: commands, pipelines, `&&` and `||` chains, and groups.
+
+That is the whole allow-list. Loops, conditionals, functions and the rest leave a doubt, and the commands
+inside them are still found.
+"""
+
+from __future__ import annotations
+
+import re
+
+import attrs
+
+from handrail.policy._tokens import Reading, Token, tokenize
+from handrail.policy._words import ASSIGNMENT, OUTPUT, UNKNOWN, Word, read_word
+
+_LEADING_KEYWORDS = {
+    "if",
+    "then",
+    "elif",
+    "else",
+    "fi",
+    "while",
+    "until",
+    "do",
+    "done",
+    "esac",
+    "coproc",
+    "}",
+    "!",
+}
+_OTHER_KEYWORDS = {"for", "select", "case", "in", "[[", "]]"}
+_WRITES = {">", ">>", ">|", "&>", "&>>"}
+_REDIRECTIONS = _WRITES | {"<", "<>", ">&", "<&", ">&-", "<&-", "<<", "<<-", "<<<"}
+
+
+@attrs.define
+class Command:
+    """A simple command, or a group with its redirections."""
+
+    assignments: list[Word] = attrs.Factory(list)
+    words: list[Word] = attrs.Factory(list)
+    files: list[tuple[str, Word]] = attrs.Factory(list)
+    """Its redirections: `"read"` or `"write"`, and the path."""
+    substitutions: list[Script] = attrs.Factory(list)
+    stdin: str | None = None
+    group: Script | None = None
+    subshell: bool = False
+
+
+@attrs.define
+class Pipeline:
+    after: str
+    """`"&&"`, `"||"`, or empty for the first of a chain."""
+    negated: bool
+    commands: list[Command]
+
+
+@attrs.define
+class Chain:
+    pipelines: list[Pipeline]
+    background: bool
+
+
+Script = list[Chain]
+
+
+def parse(line: str, reading: Reading, depth: int = 0) -> Script:
+    return _Parser(tokenize(line, reading, depth)[::-1], reading, depth).script(None)
+
+
+@attrs.define
+class _Parser:
+    tokens: list[Token]
+    """Reversed, so the next one is last."""
+    reading: Reading
+    depth: int
+
+    def take(self, *texts: str) -> str:
+        return self.tokens.pop().text if self.tokens and self.tokens[-1].text in texts else ""
+
+    def newlines(self) -> None:
+        while self.take("\n"):
+            pass
+
+    def script(self, closer: str | None) -> Script:
+        chains: Script = []
+        while True:
+            self.newlines()
+            if closer and self.take(closer):
+                return chains
+            if not self.tokens:
+                if closer:
+                    self.reading.doubts(f"a missing `{closer}`")
+                return chains
+            before = len(self.tokens)
+            pipelines = [self.pipeline("")]
+            while operator := self.take("&&", "||"):
+                self.newlines()
+                pipelines.append(self.pipeline(operator))
+            end = self.take(";", "&", "\n")
+            chains.append(Chain(pipelines, end == "&"))
+            if not end and self.tokens and self.tokens[-1].text != closer:
+                self.reading.doubts(f"`{self.tokens[-1].text}` in this place")
+                if len(self.tokens) == before:
+                    self.tokens.pop()
+
+    def pipeline(self, after: str) -> Pipeline:
+        negated = bool(self.take("!"))
+        commands = [self.command()]
+        while self.take("|", "|&"):
+            self.newlines()
+            commands.append(self.command())
+        return Pipeline(after, negated, commands)
+
+    def command(self) -> Command:
+        self.reading.check(self.depth)
+        command = Command()
+        while keyword := self.take(*_LEADING_KEYWORDS, "function"):
+            self.reading.doubts(f"`{keyword}`")
+            if keyword == "function" and self.tokens:
+                self.tokens.pop()
+        if self.tokens and self.tokens[-1].text in _OTHER_KEYWORDS:
+            self.reading.doubts(f"`{self.tokens[-1].text}`")
+        if opener := self.take("(", "{"):
+            if self.tokens and self.tokens[-1].text == opener and self.tokens[-1].attached:
+                self.reading.doubts("arithmetic")
+            self.depth += 1
+            command.subshell = opener == "("
+            command.group = self.script(")" if command.subshell else "}")
+            self.depth -= 1
+        self.parts(command)
+        if not (command.words or command.assignments or command.files or command.group):
+            self.reading.doubts("an empty command")
+        return command
+
+    def parts(self, command: Command) -> None:
+        closed = False
+        while self.tokens:
+            token = self.tokens[-1]
+            if token.operator and token.text not in _REDIRECTIONS:
+                return
+            descriptor = ""
+            if not token.operator and re.fullmatch(r"[0-9]+|\{.*\}", token.text) and len(self.tokens) > 1:
+                following = self.tokens[-2]
+                if following.operator and following.attached and following.text[0] in "<>":
+                    descriptor, token = self.tokens.pop().text, following
+            if token.operator:
+                self.redirection(command, descriptor, self.tokens.pop().text)
+                closed |= token.text[0] == "&"
+                continue
+            if command.group is not None:
+                return
+            if token.text == "{" and [word.source for word in command.words] in (["time"], ["time", "-p"]):
+                return
+            if closed:  # To a POSIX shell, `a &>f b` is two commands.
+                self.reading.doubts("words after `&>`")
+            assigns = not command.words and ASSIGNMENT.match(token.text)
+            if not command.words and re.match(r"\w+\[", token.text):
+                self.reading.doubts("an array")
+            (command.assignments if assigns else command.words).extend(self.word(command, self.tokens.pop()))
+
+    def redirection(self, command: Command, descriptor: str, operator: str) -> None:
+        # A file that is open for reading can be reopened for writing as /dev/stdout, so the two never mix.
+        if descriptor not in (("", "0") if operator[0] == "<" else ("", "1", "2")):
+            self.reading.doubts(f"`{descriptor}{operator}`")
+        if operator in (">&-", "<&-"):
+            return
+        if not self.tokens or self.tokens[-1].operator:
+            self.reading.doubts(f"`{operator}` without a target")
+            return
+        token = self.tokens.pop()
+        if operator in ("<<", "<<-"):
+            command.stdin = token.body or ""
+            if token.body is None or (token.text[0] not in "'\"" and re.search(r"[$`\\]", token.body)):
+                self.reading.doubts("expansion in a here-document")
+                self.hidden(command, command.stdin)
+            return
+        targets = self.word(command, token)
+        if operator == "<<<":
+            command.stdin = " ".join(target.text for target in targets)
+        elif not (operator == ">&" and token.text in ("1", "2")):
+            if operator != "<" and operator not in _WRITES:
+                self.reading.doubts(f"`{operator}{token.text}`")
+            if len(targets) != 1 or "{" in token.text:
+                targets.append(UNKNOWN)
+            kinds = ["read"] * ("<" in operator) + ["write"] * (">" in operator)
+            command.files += [(kind, target) for kind in kinds for target in targets]
+
+    def word(self, command: Command, token: Token) -> list[Word]:
+        self.reading.check()
+        for source in token.substitutions:
+            inner = source[1:-1] if source[0] == "`" else source[2:-1]
+            if not re.fullmatch(r"`[^`\\]*`|[$<>]\((?!\().*\)", source, re.S):
+                self.reading.doubts(f"`{source[:40]}`")
+                self.hidden(command, source if source[0] == "`" else "")
+            if not source.startswith(("`", "$(", "<(", ">(")) or "`" not in inner or source[0] != "`":
+                command.substitutions.append(parse(inner, self.reading, self.depth + 1))
+        if token.text == OUTPUT and token.substitutions[0][0] in "<>":
+            return [Word("/dev/null")]  # A pipe, which like that file is nobody's secret.
+        words, understood = read_word(token.text)
+        if token.substitutions and all(word.known for word in words):
+            understood = False  # The parser saw a substitution where we see quoted text.
+        if not understood:
+            self.reading.doubts(f"`{token.text.replace(OUTPUT, '$(...)')[:40]}`")
+            self.hidden(command, token.text)
+        return words
+
+    def hidden(self, command: Command, text: str) -> None:
+        """Look for the substitutions that the parser overlooks. Only for text that is already in doubt."""
+        found = [re.sub(r"\\([`\\$])", r"\1", m[1]) for m in re.finditer(r"`((?:[^`\\]|\\.)*)`", text, re.S)]
+        found += re.findall(r"\$\((?=((?:[^()]|\([^()]*\))*))", text)
+        command.substitutions += [parse(line, self.reading, self.depth + 1) for line in found]

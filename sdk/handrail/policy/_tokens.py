@@ -1,0 +1,192 @@
+"""Cuts a command line into words and operators with tree-sitter-bash.
+
+Only the leaves of the parser's tree are used, because it groups them in ways that bash does not: it hangs
+a redirection on a whole list, and can run a command on across a newline. Nor does a clean parse prove
+anything, so every byte has to be accounted for: as a word, an operator, a comment, a here-document or a
+blank. Anything else is a doubt. A line with a doubt is still read to the end, for the deny rules.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+
+import attrs
+
+from handrail._extras import needs_extra
+from handrail.policy._words import OUTPUT
+
+with needs_extra("policy"):
+    import tree_sitter_bash
+    from tree_sitter import Language, Node, Parser
+
+MAX_BYTES = 64 * 1024
+MAX_DEPTH = 50
+_MAX_BARS = 1000  # The parser's recovery from an error takes quadratic time and memory in a pipeline.
+_CPU_SECONDS = 1.0
+
+_BASH = Language(tree_sitter_bash.language())
+_OPERATOR = re.compile(rb"[;&|<>()]+|[<>]&-|<<-")
+_BLANK = re.compile(rb"(?:[ \t\n]|\\\n)*")
+_SUBSTITUTIONS = {"command_substitution", "process_substitution"}
+_WORDS = _SUBSTITUTIONS | {"string", "expansion", "simple_expansion", "arithmetic_expansion", "heredoc_body"}
+_NESTING = _SUBSTITUTIONS | {
+    *("subshell", "compound_statement", "expansion", "parenthesized_expression"),
+    *("if_statement", "for_statement", "while_statement", "case_statement"),
+}
+
+
+class TooComplexError(Exception):
+    """The line is past a limit. The message says which."""
+
+
+@attrs.define
+class Reading:
+    """What is shared while one line is read, with the lines nested in it."""
+
+    doubt: str | None = None
+    """The first thing that was not understood."""
+    deadline: float = attrs.field(factory=lambda: time.thread_time() + _CPU_SECONDS)
+
+    def doubts(self, what: str) -> None:
+        self.doubt = self.doubt or what
+
+    def check(self, depth: int = 0) -> None:
+        if depth > MAX_DEPTH:
+            raise TooComplexError(f"is nested over {MAX_DEPTH} deep")
+        if time.thread_time() > self.deadline:
+            raise TooComplexError("takes too long to analyse")
+
+
+@attrs.define
+class Token:
+    text: str
+    operator: bool = False
+    attached: bool = False
+    """No blank stands before it."""
+    substitutions: list[str] = attrs.Factory(list)
+    """The source of each substitution that was cut out of a word."""
+    body: str | None = None
+    """The here-document that this word delimits."""
+
+
+def tokenize(line: str, reading: Reading, depth: int) -> list[Token]:
+    data = line.replace("\0", "").encode(errors="replace")
+    if len(data) > MAX_BYTES:
+        raise TooComplexError(f"is longer than {MAX_BYTES // 1024} KiB")
+    if data.count(b"|") > _MAX_BARS:
+        raise TooComplexError(f"has more than {_MAX_BARS} `|`")
+    if data.decode() != line:
+        reading.doubts("a character that a command cannot hold")
+
+    def feed(offset: int, _point: object) -> bytes:
+        return data[offset : offset + 512] if time.thread_time() < reading.deadline else b""
+
+    root = Parser(_BASH).parse(data if len(data) <= 512 else feed).root_node
+    reading.check(depth + (_depth(root) if root.descendant_count + depth > MAX_DEPTH else 0))
+    if root.has_error:
+        reading.doubts("a syntax error")
+    return _Scanner(data, reading, depth).scan(root)
+
+
+def _depth(root: Node) -> int:
+    deepest, stack = 0, [(root, 0)]
+    while stack and deepest <= MAX_DEPTH:
+        node, depth = stack.pop()
+        depth += node.type in _NESTING
+        deepest = max(deepest, depth)
+        stack += [(child, depth) for child in node.children]
+    return deepest
+
+
+def _outermost(root: Node, types: set[str]) -> Iterator[Node]:
+    """The leaves in order, where a node of one of `types` counts as a leaf."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        if node.type in types or not node.child_count:
+            yield node
+        else:
+            stack += reversed(node.children)
+
+
+@attrs.define
+class _Scanner:
+    data: bytes
+    reading: Reading
+    depth: int
+    tokens: list[Token] = attrs.Factory(list)
+    position: int = 0
+    delimiter: Token | None = None
+
+    def scan(self, root: Node) -> list[Token]:
+        for node in _outermost(root, _WORDS):
+            start, end = node.start_byte, node.end_byte
+            if node.type == "heredoc_end":
+                self.here_document(end)
+            elif node.type != "heredoc_body" and self.data[start:end].strip(b" \t\n"):
+                self.leaf(node, start, end)
+        self.gap(len(self.data))
+        if self.delimiter:
+            self.reading.doubts("an unfinished here-document")
+        return self.tokens
+
+    def gap(self, end: int) -> bool:
+        """Pass what the parser skipped. True if it does not part one word from the next."""
+        gap = self.data[self.position : end]
+        rest = gap.replace(b"\\\n", b"")
+        if gap and not (rest and _BLANK.fullmatch(gap)):
+            self.reading.doubts(repr(gap[:20].decode(errors="replace")))
+        if b"\n" in rest:
+            self.tokens.append(Token("\n", operator=True))
+            if self.delimiter:
+                self.reading.doubts("this here-document")
+        return not rest
+
+    def leaf(self, node: Node, start: int, end: int) -> None:
+        # The parser sometimes counts the blanks before a token as part of it.
+        blanks = _BLANK.match(self.data, start, end)
+        start = blanks.end() if blanks else start
+        last = self.tokens[-1] if self.gap(start) and self.tokens else None
+        self.position = end
+        source = self.data[start:end]
+        if node.type == "comment" and (last is None or last.operator):
+            if self.depth or b"\n" in source:
+                self.reading.doubts("a comment in a nested command")
+        elif _OPERATOR.fullmatch(source):
+            if last and last.operator and last.text != ")" and source not in (b"(", b")"):
+                self.reading.doubts(f"`{last.text}{source.decode()}`")
+            self.tokens.append(Token(source.decode(), operator=True, attached=last is not None))
+        elif source:
+            if last is None or last.operator:
+                self.tokens.append(last := Token("", attached=last is not None))
+            self.extend(last, node, start)
+            if node.type == "heredoc_start":
+                if self.delimiter:
+                    self.reading.doubts("two here-documents on a line")
+                self.delimiter = last
+
+    def extend(self, word: Token, node: Node, start: int) -> None:
+        for inner in _outermost(node, _SUBSTITUTIONS) if node.child_count else ():
+            if inner.type in _SUBSTITUTIONS:
+                source = self.data[inner.start_byte : inner.end_byte].lstrip()
+                word.text += self.data[start : inner.end_byte - len(source)].decode(errors="replace") + OUTPUT
+                word.substitutions.append(source.decode(errors="replace"))
+                start = inner.end_byte
+        word.text += self.data[start : node.end_byte].decode(errors="replace")
+
+    def here_document(self, end: int) -> None:
+        word, self.delimiter = self.delimiter, None
+        rest, _, text = self.data[self.position : end].decode(errors="replace").partition("\n")
+        self.position = end
+        *lines, last = text.split("\n")
+        name = re.fullmatch(r"""(['"]?)(\w+)\1""", word.text) if word else None
+        if (
+            not name
+            or rest.strip(" \t")
+            or last != name[2]
+            or self.data[end : end + 1] not in (b"", b"\n")
+            or any(line.lstrip().startswith(last) for line in lines)
+        ):
+            self.reading.doubts("this here-document")
+        if word:
+            word.body = "\n".join(lines)
