@@ -1,0 +1,33 @@
+"""Runs each test against every back end's rig. Select one with `-k`, such as `-k opencode`.
+
+A rig is `Rig(model, tmp_path, cache)`. It has `work` (the directory to work in), `agent()` (a new, unstarted
+agent on the real program; all of a rig's agents share their stored sessions), the scripted calls
+`shell(command)`, `question(text, choices)` and `tool(name, **arguments)`, `other_model`, and `supports`.
+"""
+
+import pkgutil
+
+import pytest
+
+RIGS = {
+    "native": "tests.copilot.rig:CopilotRig",
+    "zeroclaw": "tests.zeroclaw.rig:ZeroClawRig",
+    "copilot_acp": "tests.acp.rig:CopilotAcpRig",
+    "opencode": "tests.acp.rig:OpenCodeRig",
+}
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(params=RIGS)
+def rig(request, model, tmp_path, cli_cache):
+    return pkgutil.resolve_name(RIGS[request.param])(model, tmp_path, cli_cache)
+
+
+@pytest.fixture
+async def agent(rig):
+    async with rig.agent() as agent:
+        yield agent
