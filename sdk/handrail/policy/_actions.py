@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from handrail import actions
 from handrail.policy._hosts import certain_host
 from handrail.policy._judge import DeniedError, Judge, quote
+from handrail.policy._paths import expand_home
 from handrail.policy._rules import Rule, Verdict, program
 from handrail.policy._shell import judge_line
 
@@ -56,7 +57,7 @@ def _shell(judge: Judge, action: actions.Shell, cwd: str) -> None:
             judge.restrict(rule, "shell commands")
     if action.shell is not None and program(action.shell) not in ("bash", "sh", "dash"):
         judge.opaque("shell", f"a command for {quote(action.shell)}")
-    start = posixpath.join(cwd, os.path.expanduser(action.cwd)) if action.cwd else cwd
+    start = posixpath.join(cwd, expand_home(action.cwd)) if action.cwd else cwd
     judge_line(judge, action.command, cwd, start)
 
 
@@ -67,9 +68,7 @@ def _paths(judge: Judge, kind: str, action: actions.Read | actions.Write, cwd: s
     directory = judge.files.resolve(cwd) or cwd
     for path in paths:
         # One agent expands `~` or tidies `..` before it opens a path, and another does not.
-        for spelling in dict.fromkeys(
-            [path, os.path.expanduser(path.replace("\0", "")), path and posixpath.normpath(path)]
-        ):
+        for spelling in dict.fromkeys([path, expand_home(path), path and posixpath.normpath(path)]):
             target = judge.access(kind, spelling, directory)
             if target and os.path.isdir(target):
                 judge.sweep(kind, target, needs_rule=True)

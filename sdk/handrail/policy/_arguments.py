@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from handrail.policy._judge import Judge, quote
-from handrail.policy._paths import MAX_ENTRIES, TooManyFilesError, below
+from handrail.policy._paths import MAX_ENTRIES, TooManyFilesError, below, expand_home
 from handrail.policy._programs import HERE, Usage
 from handrail.policy._tokens import Reading
 from handrail.policy._words import Word
@@ -26,8 +26,8 @@ def _spellings(text: str) -> Iterator[str]:
         yield from (text[cut:] for cut in range(2, min(len(text), 8)) if text[1:cut].isalnum())
     if len(text) < 1024 and re.search(r"[=:@,<]", text) and "://" not in text.replace("file://", ""):
         value = text.partition("=")[2]
-        yield from (os.path.expanduser(part) for part in (value, *re.split(r"[=:@,<)]", text)) if part)
-        if text.startswith(":/") or ":/" in text.replace("://", ""):
+        yield from (expand_home(part) for part in (value, *re.split(r"[=:@,<)]", text)) if part)
+        if ":/" in text:
             yield text.partition(":/")[2]
 
 
@@ -51,7 +51,7 @@ class Arguments:
                     self.judge.unknown("an argument that is only known when the command runs", *kinds)
                 self.spelled(word, kinds, packed=name != "echo")
         else:
-            for word in usage.paths:
+            for word in (*usage.paths, *usage.maybe_paths):
                 self.spelled(word, kinds, packed=False)
         if self.is_git:
             self.git_trees(words)
@@ -62,6 +62,8 @@ class Arguments:
 
     def outside_read_rules(self, usage: Usage) -> str | None:
         """For the preset: the first path that no rule lets the command read."""
+        if self.is_git and not self.judge.permit("read", self.judge.root, whole_tree=True):
+            return "the whole repository"
         paths = [path for word in usage.paths for path in self.values(word) if path != "-"]
         for word in usage.maybe_paths:
             for text in {part for value in self.values(word) for part in _spellings(value)}:
@@ -143,14 +145,18 @@ class Arguments:
 
     def git_trees(self, words: Sequence[Word]) -> None:
         texts = [word.text for word in words]
-        if texts[:1] == ["grep"]:
-            self.trees("read", words[texts.index("--") + 1 :] or [HERE] if "--" in texts else [HERE, *words])
+        if texts[:1] not in (["grep"], ["diff"], ["log"], ["show"], ["diff-tree"], ["stash"], ["reflog"]):
+            return
+        cut = texts.index("--") if "--" in texts else 0
+        # Straight after an option or its number, `--` may be a value, or come before the pattern.
+        parted = cut > 1 and not re.fullmatch(r"-.*|\d+", texts[cut - 1]) and cut + 1 < len(texts)
+        if texts[0] == "grep":
+            self.trees("read", words[cut + 1 :] if parted else [HERE, *words])
         # Given a path outside the repository, git compares directories even without being told to.
-        if texts[:1] == ["diff"] and any(re.match(r"--no-i|/|(?:.*/)?\.\.(?:/|$)", text) for text in texts):
+        if texts[0] == "diff" and any(re.match(r"--no-i|/|(?:.*/)?\.\.(?:/|$)", text) for text in texts):
             self.trees("read", words[1:])
-        if texts[:1] in (["grep"], ["diff"], ["log"], ["show"], ["diff-tree"]):
-            # git expands globs itself, and its `*` crosses directories and matches hidden files.
-            globs = [text for text in texts if re.search(r"[*?\[\\]|^:\(", text) and not text.startswith("-")]
+        # git expands globs itself, and its `*` crosses directories and matches hidden files.
+        globs = [text for text in texts[cut * parted :] if re.match(r"(?!-).*[*?\[\\]|:[(!^/]", text, re.S)]
+        if globs:
             plain = all(re.fullmatch(r"[^\[\\:]*", glob) and "./" not in glob for glob in globs)
-            if globs:
-                self.trees("read", [HERE, Word(self.judge.root)], only=tuple(globs) if plain else ())
+            self.trees("read", [HERE, Word(self.judge.root)], only=tuple(globs) if plain else ())

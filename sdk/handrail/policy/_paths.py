@@ -28,6 +28,13 @@ def real(path: str | os.PathLike[str]) -> str:
     return os.path.realpath(path).replace(os.sep, "/")
 
 
+def expand_home(path: str) -> str:
+    try:
+        return os.path.expanduser(path)
+    except ValueError:  # No user could have such a name.
+        return path
+
+
 def below(path: str, directory: str) -> str | None:
     """What follows `directory` in `path`, or `None` if `path` is not that directory or inside it."""
     if path == directory:

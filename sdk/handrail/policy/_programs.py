@@ -4,6 +4,7 @@ Outside git, options are allow-listed: one that is not here, abbreviations inclu
 unknown. So `sort -o`, `rg --pre` and `find -delete` are refused by being absent.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -107,7 +108,7 @@ _FIND_VALUED = """-name -iname -path -ipath -wholename -regex -iregex -regextype
 def usage(name: str, arguments: Sequence[Word]) -> Usage | None:
     """`None` unless the command is sure to write nothing and to run nothing."""
     if name == "echo":
-        return Usage()
+        return Usage([word for word in arguments if word.glob])
     if not all(word.known for word in arguments):
         return None
     if name == "find":
@@ -120,13 +121,17 @@ def usage(name: str, arguments: Sequence[Word]) -> Usage | None:
         return Usage()
     if table is _GREP or name == "rg":
         return _search(name, options, operands)
+    # BSD programs take everything after the first operand as an operand.
+    late = list(itertools.dropwhile(lambda word: not operands or word is not operands[0], arguments))[1:]
     if name == "sed":
         return Usage(operands[1:]) if operands and _PRINT_LINES.fullmatch(operands[0].text) else None
-    if name == "uniq" and (len(operands) > 1 or any(word.glob for word in operands)):
+    if name == "uniq" and (late or any(word.glob for word in operands)):
         return None  # Its second operand is written.
+    if name == "tree" and any(re.match(r"-\w*[LIP].", word.text) for word in arguments):
+        return None  # It takes `-Lo 2 x` as `-L 2 -o x`.
     if name in ("ls", "tree", "du"):
         return Usage(operands or [HERE])
-    return Usage(operands, searches=name == "diff", follows=name == "diff")
+    return Usage(operands, late, searches=name == "diff", follows=name == "diff")
 
 
 def _getopt(table: _Options, arguments: Sequence[Word]) -> tuple[list[tuple[str, Word]], list[Word]] | None:

@@ -197,6 +197,11 @@ class _Parser:
                 command.substitutions.append(parse(inner, self.reading, self.depth + 1))
         if token.text == OUTPUT and token.substitutions[0][0] in "<>":
             return [Word("/dev/null")]  # A pipe, which like that file is nobody's secret.
+        if token.text == f'"{OUTPUT}"' and re.match(r"\$\(cat <<'\w+'\n", token.substitutions[0]):
+            # The usual way to pass a commit message. What it yields is in plain sight.
+            match command.substitutions[-1]:
+                case [Chain([Pipeline(commands=[Command(stdin=str(text))])])]:
+                    return [Word(text.rstrip("\n"))]
         words, understood = read_word(token.text)
         if token.substitutions and all(word.known for word in words):
             understood = False  # The parser saw a substitution where we see quoted text.
