@@ -1,0 +1,122 @@
+"""Starts an ACP agent, and routes its messages to their sessions."""
+
+import os
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+from handrail.acp import _stored
+from handrail.acp._driver import AcpDriver, Lobby
+from handrail.acp._peer import Peer, text_at
+from handrail.acp._requests import UNANSWERED
+from handrail.acp._setup import check_setup
+from handrail.config import Limits
+from handrail.core.agent import Agent
+from handrail.core.backend import Driver, Setup
+from handrail.core.loop import Loop
+from handrail.errors import AuthenticationError, ProtocolError, RpcError
+from handrail.results import SessionInfo
+from handrail.wire import codec
+from handrail.wire.codec import Message, pick
+from handrail.wire.framing import Framer, LineFramer
+from handrail.wire.process import environment
+from handrail.wire.rpc import Stream
+
+PROTOCOL_VERSION = 1
+
+
+class ACP(Agent):
+    """Any agent that speaks the Agent Client Protocol, as a child process.
+
+    Args:
+        command: The program and its arguments, such as `["opencode", "acp"]`. No shell is involved.
+        env: Laid over the inherited environment.
+        inherit_env: Whether the agent gets this process's environment.
+        auth_method: The id of one of the agent's ways to log in, to use at each start. An
+            `AuthenticationError` lists them.
+        limits: Bounds on memory and waiting.
+    """
+
+    # ACP has no ping, but an agent must answer an extension that it does not know with an error.
+    _probe_method = "_handrail/ping"
+
+    def __init__(
+        self,
+        command: Sequence[str | os.PathLike[str]],
+        *,
+        env: Mapping[str, str] | None = None,
+        inherit_env: bool = True,
+        auth_method: str | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        super().__init__(limits)
+        if isinstance(command, str | bytes | os.PathLike):
+            raise TypeError('command is a list of arguments, such as ["opencode", "acp"]')
+        self._command = [os.fspath(word) for word in command]
+        if not self._command:
+            raise ValueError("command is empty: it must name the agent's program")
+        self._env = environment(env, inherit_env)
+        self._auth_method = auth_method
+        self._peer = Peer()
+        self._lobby = Lobby(self._limits.max_backlog_bytes)
+
+    async def _connect(self) -> tuple[Stream, Framer]:
+        child = await self._supervisor.start_process(self._command, self._env)
+        return child, LineFramer(self._limits.max_frame_bytes)
+
+    async def _handshake(self) -> None:
+        params = {
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": {"elicitation": {"form": {}, "url": {}}},
+            "clientInfo": {"name": "handrail", "version": _version()},
+        }
+        peer = self._peer = Peer(await self._rpc.call("initialize", params))
+        if (version := pick(peer.hello, Any, "protocolVersion")) != PROTOCOL_VERSION:
+            raise ProtocolError(
+                f"This agent speaks ACP version {version!r}, and handrail speaks {PROTOCOL_VERSION}."
+            )
+        if self._auth_method is not None:
+            peer.check_login(self._auth_method)
+            try:
+                await self._rpc.call("authenticate", {"methodId": self._auth_method})
+            except RpcError as error:
+                raise AuthenticationError(
+                    f"Logging in by {self._auth_method!r} failed ({error}). {peer.logins()}"
+                ) from error
+
+    def _route(self, message: Message) -> None:
+        params = codec.plain(message.params)
+        drivers = self._supervisor.drivers
+        if message.method == "$/cancel_request":
+            for each in drivers.values():
+                each.asker.retract(pick(params, Any, "requestId"))
+        elif message.id is not None and message.method not in UNANSWERED:
+            self._rpc.refuse(message)
+        elif driver := drivers.get(text_at(params, "sessionId")):
+            driver.receive(message, params)
+        elif message.id is not None:  # it belongs to no session, so there are no handlers to ask
+            self._rpc.respond(message.id, UNANSWERED[str(message.method)])
+        else:
+            self._lobby.keep(message, params)
+
+    def _driver(self, loop: Loop, setup: Setup) -> Driver:
+        check_setup(self._peer, setup)
+        return AcpDriver(loop, setup, self._peer, self._lobby)
+
+    async def list_sessions(self) -> list[SessionInfo]:
+        return await _stored.list_sessions(self._rpc, self._peer)
+
+    async def delete_session(self, session_id: str) -> None:
+        await self._wait_until_free(session_id)
+        self._peer.require("delete sessions", "sessionCapabilities", "delete")
+        try:
+            await self._rpc.call("session/delete", {"sessionId": session_id})
+        except RpcError as error:
+            raise _stored.explain(self._peer, error) from None
+
+
+def _version() -> str:
+    try:
+        return metadata.version("handrail")
+    except metadata.PackageNotFoundError:  # run from a source tree
+        return "0"

@@ -1,0 +1,273 @@
+"""One ACP session: its calls, and what each of its messages means to the loop."""
+
+import logging
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import anyio
+from msgspec import Raw
+
+from handrail.acp import _stored
+from handrail.acp._mcp import ToolServer
+from handrail.acp._peer import COPILOT, OPENCODE, Peer, text_at
+from handrail.acp._requests import LATE_SECONDS, REQUEST_CANCELLED, Asker
+from handrail.acp._setup import OWN_SERVER, Menu, prompt_blocks, server_entry
+from handrail.acp._timeline import Timeline, agent_of
+from handrail.core.backend import Driver, Prompt, Setup
+from handrail.core.loop import EVENT_BYTES, Loop, made_up
+from handrail.errors import HandrailError, ProtocolError, RpcError, SessionNotFoundError, UnsupportedError
+from handrail.events import AgentEvent, SessionEvent
+from handrail.results import Message as Said
+from handrail.results import ModelInfo
+from handrail.updates import SessionUpdateEvent, TurnComplete
+from handrail.wire import codec
+from handrail.wire.codec import Message, pick
+
+log = logging.getLogger("handrail")
+
+
+class Lobby:
+    """Updates that come ahead of the reply that tells us their session's id."""
+
+    def __init__(self, limit: int) -> None:
+        self.expected = 0
+        """How many such replies are due."""
+        self._limit = self._room = limit
+        self._kept: dict[str, list[tuple[Message, Any]]] = {}
+
+    def keep(self, message: Message, params: Any) -> None:
+        if self.expected and self._room >= 0:
+            self._room -= len(message.params) + EVENT_BYTES
+            self._kept.setdefault(text_at(params, "sessionId"), []).append((message, params))
+            if self._room < 0:
+                log.warning("Dropping updates for sessions that are not open (Limits.max_backlog_bytes)")
+
+    def claim(self, session_id: str) -> list[tuple[Message, Any]]:
+        kept = self._kept.pop(session_id, [])
+        self.expected -= 1
+        if not self.expected:
+            self._kept, self._room = {}, self._limit
+        return kept
+
+
+class AcpDriver(Driver):
+    def __init__(self, loop: Loop, setup: Setup, peer: Peer, lobby: Lobby) -> None:
+        super().__init__(loop, setup)
+        self._peer = peer
+        self._lobby = lobby
+        self._timeline = Timeline(peer.name, loop.limits.max_backlog_bytes, self._emit)
+        self.asker = Asker(loop, self._timeline, setup.kinds, list(setup.mcp_servers))
+        self._modes, self._models = Menu("mode"), Menu("model")
+        self._loading = False
+        self._place: str | None = None
+        self._held = False
+        """The agent has, or is about to have, this session open."""
+        self._call_seen: anyio.Event | None = None
+
+    async def open(self) -> None:
+        setup, loop = self.setup, self.loop
+        stored = await self._look_up(setup.resume) if setup.resume else None
+        self._check_neighbours()
+        servers = [server_entry(name, server) for name, server in setup.mcp_servers.items()]
+        if setup.tools:
+            tools = ToolServer(loop, setup.tools, self._identify)
+            self.asker.own_titles = tools.titles
+            servers.append(
+                server_entry(OWN_SERVER, await tools.start(self._peer.can("mcpCapabilities", "http")))
+            )
+        params: dict[str, Any] = {"cwd": str(loop.cwd), "mcpServers": servers}
+        if setup.instructions:
+            params["systemPrompt"] = {
+                "mode": "append",
+                "content": [{"type": "text", "text": setup.instructions}],
+            }
+        await (self._resume(setup.resume, params, stored) if setup.resume else self._create(params))
+        if setup.model:
+            await self.set_model(setup.model)
+
+    async def _look_up(self, session_id: str) -> bool | None:
+        """Take a stored session's directory. Returns whether the agent lists it, if it lists any."""
+        if not self._peer.can("sessionCapabilities", "list"):
+            return None
+        found = next(
+            (it for it in await _stored.list_sessions(self.rpc, self._peer) if it.id == session_id), None
+        )
+        if found and found.cwd:
+            if self.setup.cwd is None:
+                self.loop.cwd = Path(found.cwd)
+            elif os.path.realpath(found.cwd) != os.path.realpath(self.setup.cwd):
+                # The agent may stay where it was, and a policy would then judge paths from the wrong place.
+                raise UnsupportedError(f"An ACP session cannot move, and this one works in {found.cwd!r}.")
+        return found is not None
+
+    def _check_neighbours(self) -> None:
+        """OpenCode keeps MCP servers by directory, so one session's calls would reach another's handlers."""
+        if self._peer.name != OPENCODE:
+            return
+        place, ours = os.path.realpath(self.loop.cwd), self.setup
+        for loop in self.loop.supervisor.loops:
+            other = loop.driver
+            if not (isinstance(other, AcpDriver) and other._place == place and not loop.closing):
+                continue
+            if ours.tools or other.setup.tools or ours.mcp_servers != other.setup.mcp_servers:
+                raise UnsupportedError(
+                    "OpenCode shares tools and MCP servers between the sessions of one directory. "
+                    "Give this session a directory or an ACP agent of its own."
+                )
+        self._place = place
+
+    async def _create(self, params: dict[str, Any]) -> None:
+        def on_reply(reply: Raw | HandrailError) -> None:  # in the reader, ahead of the next update
+            state = codec.plain(reply) if isinstance(reply, Raw) else None
+            session_id = text_at(state, "sessionId")
+            early = self._lobby.claim(session_id)
+            if not session_id or session_id in self.loop.supervisor.drivers:
+                return
+            if not self.loop.closing:
+                self._bind(session_id)
+                for message, update in early:
+                    self.receive(message, update)
+                self._read_menus(state)
+            elif self._peer.can("sessionCapabilities", "close"):  # the caller gave up
+                self.rpc.request("session/close", {"sessionId": session_id})
+
+        self.loop.check()
+        self._lobby.expected += 1
+        try:
+            await self.rpc.call("session/new", params, on_reply=on_reply)
+        except RpcError as error:
+            raise self._peer.explain(error) from None
+        if not self.loop.id:
+            self.loop.check()
+            raise ProtocolError("The agent's reply to session/new holds no new session id.")
+
+    async def _resume(self, session_id: str, params: dict[str, Any], stored: bool | None) -> None:
+        def on_reply(reply: Raw | HandrailError) -> None:
+            self._loading = False
+            self._held = isinstance(reply, Raw)
+            self._read_menus(codec.plain(reply) if isinstance(reply, Raw) else None)
+
+        self._bind(session_id)
+        self._timeline.cost_before = None
+        # Loading is slower, but nothing else gives the history.
+        self._loading = self._timeline.transcript.has_start = self._peer.can("loadSession")
+        method = "session/load" if self._loading else "session/resume"
+        try:
+            await self.rpc.call(method, {"sessionId": session_id, **params}, on_reply=on_reply)
+        except RpcError as error:
+            explained = _stored.explain(self._peer, error)
+            if isinstance(explained, RpcError) and stored is False:  # OpenCode does not say why
+                explained = SessionNotFoundError(f"The agent lists no session {session_id} ({explained}).")
+            raise explained from None
+
+    def _bind(self, session_id: str) -> None:
+        self.loop.bind(session_id)
+        self._timeline.id = session_id
+        self._held = True
+
+    def prompt(self, prompt: Prompt) -> None:
+        params: dict[str, Any] = {"sessionId": self.loop.id, "prompt": prompt_blocks(self._peer, prompt)}
+        if prompt.trace:
+            params["_meta"] = dict(prompt.trace)
+        self.rpc.request("session/prompt", params, self._on_turn_end)
+        self._timeline.begin(prompt.text)
+
+    def cancel(self) -> None:
+        self.rpc.notify("session/cancel", {"sessionId": self.loop.id})
+        self.asker.catch_up(waiting=False)
+
+    async def close(self) -> None:
+        if self._held and self._peer.can("sessionCapabilities", "close"):
+            await self.call("session/close")
+
+    async def call(self, method: str, params: Mapping[str, Any] | None = None, kind: Any = Any) -> Any:
+        try:
+            return await super().call(method, params, kind)
+        except RpcError as error:
+            raise self._peer.explain(error) from None
+
+    async def set_mode(self, mode: str) -> None:
+        await self._choose(self._modes, mode)
+
+    async def set_model(self, model: str) -> None:
+        if self._peer.name == COPILOT and not self._models.items:  # with your own provider it lists none
+            await self.call("session/set_config_option", {"configId": "model", "value": model})
+        else:
+            await self._choose(self._models, model)
+
+    async def _choose(self, menu: Menu, wanted: str) -> None:
+        value = menu.find(wanted)
+        if menu.option_id:
+            self._read_menus(
+                await self.call("session/set_config_option", {"configId": menu.option_id, "value": value})
+            )
+        else:
+            await self.call(f"session/set_{menu.category}", {f"{menu.category}Id": value})
+
+    async def list_models(self) -> list[ModelInfo]:
+        if not self._models.items:
+            return await super().list_models()
+        return [ModelInfo(id=model, name=name or None) for model, name in self._models.items.items()]
+
+    async def history(self) -> list[Said]:
+        return self._timeline.transcript.messages()
+
+    def receive(self, message: Message, params: Any) -> None:
+        """Handle a notification, or a request of a kind that we serve."""
+        data = pick(params, dict, "update") if message.method == "session/update" else None
+        tag = text_at(data, "sessionUpdate")
+        event = AgentEvent(
+            type=tag or str(message.method), data=data if tag else params, raw=bytes(message.params)
+        )
+        if message.id is not None:
+            self.asker.receive(message, params, event)
+            return
+        if self._loading and self._timeline.replay(tag, data):
+            return
+        update = self._timeline.translate(tag, data)
+        self.loop.event(
+            SessionEvent(session_id=self.loop.id, agent_id=agent_of(data), event=event, update=update)
+        )
+        if tag == "config_option_update":
+            self._read_menus(data)
+        elif tag in ("tool_call", "tool_call_update"):
+            self.asker.catch_up()
+            if self._call_seen:
+                self._call_seen.set()
+                self._call_seen = None
+
+    def _emit(self, update: SessionUpdateEvent) -> None:
+        self.loop.event(SessionEvent(session_id=self.loop.id, event=made_up(update), update=update))
+
+    def _read_menus(self, state: Any) -> None:
+        self._modes.read(state)
+        self._models.read(state)
+
+    def _on_turn_end(self, reply: Raw | HandrailError) -> None:
+        self.asker.catch_up(waiting=False)
+        if isinstance(reply, Raw):
+            data = codec.plain(reply)
+            event = AgentEvent(type="session/prompt", data=data, raw=bytes(reply))
+            self.loop.end(self._timeline.complete(data), event)
+        elif isinstance(reply, RpcError) and reply.code == REQUEST_CANCELLED:
+            self.loop.end(TurnComplete(session_id=self.loop.id, outcome="cancelled"))
+        else:
+            error = self._peer.explain(reply)
+            failed = TurnComplete(session_id=self.loop.id, outcome="failed", content=str(error))
+            self.loop.end(failed, error=None if isinstance(error, RpcError) else error)
+
+    async def _identify(self, tool: str, arguments: Any) -> tuple[str, str | None]:
+        """The ids of the call and the sub-agent behind an MCP request, which can overtake their update."""
+        with anyio.move_on_after(LATE_SECONDS if self._peer.name in (COPILOT, OPENCODE) else 0.1):
+            while True:
+                for call in self._timeline.calls.values():
+                    fits = call.own_tool == tool or not call.name
+                    if fits and call.announced and not call.claimed and (call.arguments or {}) == arguments:
+                        call.claimed = True
+                        return call.id, agent_of(call.fields)
+                self._call_seen = self._call_seen or anyio.Event()
+                await self._call_seen.wait()
+        return uuid.uuid4().hex, None

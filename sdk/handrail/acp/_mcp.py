@@ -1,0 +1,238 @@
+"""The MCP server through which an agent calls the user's tools, since ACP has no other way.
+
+It serves one session, on loopback, to whoever knows that session's secret. Each connection carries one
+request, and nothing past its headers is read until the secret has been checked.
+"""
+
+import base64
+import hmac
+import secrets
+import sys
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.abc import SocketAttribute, SocketListener, SocketStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from handrail import _json
+from handrail.acp._peer import text_at
+from handrail.acp._setup import OWN_SERVER
+from handrail.config import HttpMcpServer, StdioMcpServer
+from handrail.core.loop import Loop
+from handrail.events import ExternalTool, ToolInvocation
+from handrail.responses import ToolResponse
+from handrail.tools import Tool
+from handrail.wire import codec
+from handrail.wire.codec import Message, pick
+from handrail.wire.rpc import METHOD_NOT_FOUND, STREAM_ERRORS
+
+VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+MAX_HEAD_BYTES = 16 << 10
+MAX_BODY_BYTES = 16 << 20
+MAX_READING = 64
+"""Connections that have not yet sent their whole request."""
+READ_SECONDS = 10.0
+PROGRESS_SECONDS = 10.0
+"""Agents give up on a call that is silent for a minute or so, and a handler may take hours."""
+INVALID_PARAMS = -32602
+
+_CANCELLED = ToolResponse.failure("The call was cancelled.")
+
+
+class _Refused(Exception):
+    """Holds an HTTP status."""
+
+
+class ToolServer:
+    def __init__(
+        self,
+        loop: Loop,
+        tools: Sequence[Tool],
+        identify: Callable[[str, Any], Awaitable[tuple[str, str | None]]],
+    ) -> None:
+        mark = secrets.token_hex(16)
+        self.titles = {tool.name: f"{tool.name} {mark}" for tool in tools}
+        """By name. An agent that quotes one means our tool, and no other server's of the same name."""
+        self._loop = loop
+        self._tools = tools
+        self._identify = identify
+        self._authorization = f"Bearer {secrets.token_urlsafe(32)}"
+        self._reading = anyio.Semaphore(MAX_READING)
+        self._running: dict[object, anyio.CancelScope] = {}
+
+    async def start(self, http: bool) -> HttpMcpServer | StdioMcpServer:
+        """Listen until the session ends. Returns how the agent is to connect."""
+        with anyio.CancelScope(shield=True):
+            [listener] = (await anyio.create_tcp_listener(local_host="127.0.0.1")).listeners
+            if self._loop.closing or self._loop.error:
+                await listener.aclose()
+                self._loop.check()
+            assert isinstance(listener, SocketListener)
+            port = listener.extra(SocketAttribute.local_port)
+            self._loop.spawn(self._listen, listener)
+        if http:
+            return HttpMcpServer(
+                url=f"http://127.0.0.1:{port}/mcp", headers={"Authorization": self._authorization}
+            )
+        return StdioMcpServer(
+            command=sys.executable,
+            args=["-I", str(Path(__file__).with_name("_relay.py")), str(port)],
+            env={"HANDRAIL_RELAY_AUTHORIZATION": self._authorization},
+        )
+
+    async def _listen(self, listener: SocketListener) -> None:
+        async with listener, anyio.create_task_group() as connections:
+            while True:
+                await self._reading.acquire()
+                try:
+                    connections.start_soon(self._serve, await listener.accept())
+                except OSError:  # out of descriptors, or the peer left
+                    self._reading.release()
+                    await anyio.sleep(0.1)
+
+    async def _serve(self, stream: SocketStream) -> None:
+        with suppress(*STREAM_ERRORS, anyio.IncompleteRead):  # `TimeoutError` is among them
+            async with stream:
+                try:
+                    try:
+                        with anyio.fail_after(READ_SECONDS):
+                            message, streams = await self._read(stream)
+                    finally:
+                        self._reading.release()
+                except _Refused as refusal:
+                    await stream.send(_head(str(refusal), "Content-Length: 0"))
+                else:
+                    await self._answer(stream, message, streams)
+
+    async def _read(self, stream: SocketStream) -> tuple[Message, bool]:
+        """The request, and whether its sender takes a stream of events in return."""
+        reader = BufferedByteReceiveStream(stream)
+        try:
+            first, *lines = (await reader.receive_until(b"\r\n\r\n", MAX_HEAD_BYTES)).split(b"\r\n")
+        except anyio.DelimiterNotFound:
+            raise _Refused("431 Request Header Fields Too Large") from None
+        headers = {name.lower(): value.strip() for name, _, value in (line.partition(b":") for line in lines)}
+        if not hmac.compare_digest(headers.get(b"authorization", b""), self._authorization.encode()):
+            raise _Refused("403 Forbidden")
+        if not first.startswith(b"POST "):
+            raise _Refused("405 Method Not Allowed")
+        length = headers.get(b"content-length", b"")
+        if not length.isdigit():
+            raise _Refused("411 Length Required")
+        if len(length) > 10 or int(length) > MAX_BODY_BYTES:
+            raise _Refused("413 Content Too Large")
+        try:
+            message = codec.parse(await reader.receive_exactly(int(length)))
+            codec.plain(message.params)
+        except (msgspec.DecodeError, RecursionError):
+            raise _Refused("400 Bad Request") from None
+        return message, b"text/event-stream" in headers.get(b"accept", b"")
+
+    async def _answer(self, stream: SocketStream, message: Message, streams: bool) -> None:
+        params = codec.plain(message.params)
+        if message.id is None or message.method is None:
+            call_id = pick(params, Any, "requestId") if message.method == "notifications/cancelled" else None
+            if isinstance(call_id, int | str) and call_id in self._running:
+                self._running[call_id].cancel()
+            await stream.send(_head("202 Accepted", "Content-Length: 0"))
+            return
+        outcome: dict[str, Any]
+        if message.method != "tools/call":
+            outcome, streams = self._describe(message.method, params), False
+        elif text_at(params, "name") not in self.titles:
+            outcome, streams = {"error": {"code": INVALID_PARAMS, "message": "There is no such tool."}}, False
+        else:
+            if streams:
+                await stream.send(_head("200 OK", "Content-Type: text/event-stream"))
+            outcome = {"result": _result(await self._call(stream, message.id, params, streams))}
+        body = _json.encode({"jsonrpc": "2.0", "id": message.id, **outcome})
+        head = _head("200 OK", "Content-Type: application/json", f"Content-Length: {len(body)}")
+        await stream.send(_event(body) if streams else head + body)
+
+    def _describe(self, method: str, params: Any) -> dict[str, Any]:
+        if method == "initialize":
+            wanted = text_at(params, "protocolVersion")
+            hello = {
+                "protocolVersion": wanted if wanted in VERSIONS else VERSIONS[0],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": OWN_SERVER, "version": "1"},
+            }
+            return {"result": hello}
+        if method == "tools/list":
+            tools = [
+                {
+                    "name": tool.name,
+                    "title": self.titles[tool.name],
+                    "description": tool.description,
+                    "inputSchema": dict(tool.schema),
+                }
+                for tool in self._tools
+            ]
+            return {"result": {"tools": tools}}
+        if method == "ping":
+            return {"result": {}}
+        return {"error": {"code": METHOD_NOT_FOUND, "message": "This server has only tools."}}
+
+    async def _call(self, stream: SocketStream, wire_id: object, params: Any, streams: bool) -> ToolResponse:
+        """Have the loop run a tool. If the agent cancels the call or hangs up, it is withdrawn."""
+        loop, request_id, response = self._loop, uuid.uuid4().hex, _CANCELLED
+        name, arguments, turn = text_at(params, "name"), pick(params, Any, "arguments") or {}, loop.turn
+
+        async def reply(given: ToolResponse) -> bool:
+            nonlocal response
+            taken, response = not scope.cancel_called, given
+            scope.cancel()
+            return taken
+
+        try:
+            with anyio.CancelScope() as scope:
+                self._running[wire_id] = scope
+                call_id, agent_id = await self._identify(name, arguments)
+                if loop.turn is turn and not loop.closing:
+                    call = ToolInvocation(tool_name=name, tool_call_id=call_id, arguments=arguments)
+                    request = ExternalTool(
+                        session_id=loop.id, request_id=request_id, agent_id=agent_id, invocation=call
+                    )
+                    loop.ask(request, reply, scope.cancel)
+                    async with anyio.create_task_group() as tasks:
+                        if streams:
+                            tasks.start_soon(_keep_alive, stream, pick(params, Any, "_meta", "progressToken"))
+                        with suppress(*STREAM_ERRORS):
+                            await stream.receive()
+                        scope.cancel()
+        finally:
+            self._running.pop(wire_id, None)
+            loop.withdraw(request_id)
+        return response
+
+
+async def _keep_alive(stream: SocketStream, token: Any) -> None:
+    progress = 0
+    with suppress(*STREAM_ERRORS):
+        while True:
+            await anyio.sleep(PROGRESS_SECONDS)
+            progress += 1
+            params = {"progressToken": token, "progress": progress}
+            note = _json.encode({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
+            await stream.send(b":\n\n" if token is None else _event(note))
+
+
+def _head(status: str, *headers: str) -> bytes:
+    return "\r\n".join([f"HTTP/1.1 {status}", "Connection: close", *headers, "", ""]).encode()
+
+
+def _event(body: bytes) -> bytes:
+    return b"event: message\ndata: " + body + b"\n\n"
+
+
+def _result(response: ToolResponse) -> dict[str, Any]:
+    images = (
+        {"type": "image", "mimeType": image.mime_type, "data": base64.b64encode(image.data).decode()}
+        for image in response.images
+    )
+    return {"content": [{"type": "text", "text": response.text}, *images], "isError": response.failed}

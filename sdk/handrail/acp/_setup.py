@@ -1,0 +1,119 @@
+"""Puts what the user asks of a session or a prompt into ACP's terms, or refuses it."""
+
+import base64
+import mimetypes
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from handrail.acp._peer import COPILOT, Peer, list_at, text_at
+from handrail.config import HttpMcpServer, StdioMcpServer
+from handrail.core.backend import Prompt, Setup
+from handrail.errors import UnsupportedError
+from handrail.responses import Blob
+
+OWN_SERVER = "handrail"
+"""The name of the MCP server that carries the user's tools."""
+
+
+def check_setup(peer: Peer, setup: Setup) -> None:
+    setup.reject("An ACP agent", "guest")
+    if setup.options is not None:
+        raise UnsupportedError(
+            f"An ACP agent takes no options, and was given {type(setup.options).__name__}."
+        )
+    if setup.instructions:
+        peer.require("take instructions", "sessionCapabilities", "systemPrompt")
+    if setup.resume and not peer.can("sessionCapabilities", "resume"):
+        peer.require("resume a session", "loadSession")
+    for name, server in setup.mcp_servers.items():
+        if name.lower().startswith(OWN_SERVER):  # its tools' flat names could pass for ours
+            raise UnsupportedError(
+                f"Names that start with {OWN_SERVER!r} are taken: rename the server {name!r}."
+            )
+        if isinstance(server, HttpMcpServer):
+            peer.require(f"reach the MCP server {name!r} over HTTP", "mcpCapabilities", "http")
+        elif peer.name == COPILOT:  # it would drop the server, and say so only in its log
+            raise UnsupportedError(
+                f"Over ACP, Copilot takes no stdio MCP server such as {name!r}. "
+                "Use an HttpMcpServer, or handrail.Copilot."
+            )
+
+
+def server_entry(name: str, server: StdioMcpServer | HttpMcpServer) -> dict[str, Any]:
+    if isinstance(server, HttpMcpServer):
+        return {"type": "http", "name": name, "url": server.url, "headers": _pairs(server.headers)}
+    found = shutil.which(server.command, path=server.env.get("PATH"))
+    command = os.path.abspath(found) if found else server.command  # the protocol wants it absolute
+    return {"name": name, "command": command, "args": list(server.args), "env": _pairs(server.env)}
+
+
+def _pairs(mapping: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"name": name, "value": value} for name, value in mapping.items()]
+
+
+def prompt_blocks(peer: Peer, prompt: Prompt) -> list[dict[str, Any]]:
+    attached = (_link(item) if isinstance(item, Path) else _inline(peer, item) for item in prompt.attachments)
+    return [{"type": "text", "text": prompt.text}, *attached]
+
+
+def _link(path: Path) -> dict[str, Any]:
+    link = {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
+    # The table takes source files such as `.ts` and `.json` for media, which agents then do not read as text.
+    media_type = mimetypes.guess_type(path.name)[0] or ""
+    if media_type.startswith("image/") or media_type == "application/pdf":
+        link["mimeType"] = media_type
+    return link
+
+
+def _inline(peer: Peer, blob: Blob) -> dict[str, Any]:
+    family = blob.mime_type.partition("/")[0].lower()
+    if family in ("image", "audio"):
+        peer.require(f"take {blob.mime_type} attachments", "promptCapabilities", family)
+        return {"type": family, "mimeType": blob.mime_type, "data": base64.b64encode(blob.data).decode()}
+    peer.require("take bytes as an attachment", "promptCapabilities", "embeddedContext")
+    resource = {"uri": f"attachment:///{quote(blob.name or 'attachment', errors='replace')}"}
+    if blob.mime_type != "application/pdf":
+        with suppress(UnicodeDecodeError):
+            return {"type": "resource", "resource": resource | {"text": blob.data.decode("utf-8-sig")}}
+    resource |= {"mimeType": blob.mime_type, "blob": base64.b64encode(blob.data).decode()}
+    return {"type": "resource", "resource": resource}
+
+
+class Menu:
+    """The modes or the models of a session, which come as a config option or in an older list."""
+
+    def __init__(self, category: str) -> None:
+        self.category = category
+        self.option_id: str | None = None
+        self.items: dict[str, str] = {}
+        """Names by id."""
+
+    def read(self, state: Any) -> None:
+        """Take in a reply or an update."""
+        for option in list_at(state, "configOptions"):
+            if (text_at(option, "category") or text_at(option, "id")) == self.category:
+                self.option_id = text_at(option, "id")
+                self.items = {text_at(item, "value"): text_at(item, "name") for item in _choices(option)}
+                return
+        if older := list_at(state, f"{self.category}s", f"available{self.category.title()}s"):
+            self.items = {text_at(it, "id") or text_at(it, "modelId"): text_at(it, "name") for it in older}
+
+    def find(self, wanted: str) -> str:
+        """The id for an id or a name. Copilot's modes have URLs for ids."""
+        if wanted in self.items:
+            return wanted
+        for item_id, name in self.items.items():
+            if wanted.casefold() in (name.casefold(), item_id.casefold()):
+                return item_id
+        offer = f"It offers {list(self.items)}." if self.items else "It offers none."
+        raise UnsupportedError(f"This agent has no {self.category} {wanted!r}. {offer}")
+
+
+def _choices(option: Any) -> Iterator[Any]:
+    for item in list_at(option, "options"):
+        yield from list_at(item, "options") if text_at(item, "group") else [item]
