@@ -1,0 +1,217 @@
+"""Connects to a ZeroClaw daemon, and routes its messages to their sessions."""
+
+import os
+import ssl
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec import Raw
+
+from handrail.config import Limits
+from handrail.core.agent import Agent
+from handrail.core.backend import Driver, Setup
+from handrail.core.loop import Loop
+from handrail.errors import (
+    AuthenticationError,
+    ProtocolError,
+    RpcError,
+    SessionNotFoundError,
+    UnsupportedError,
+)
+from handrail.events import AgentEvent
+from handrail.results import SessionInfo
+from handrail.updates import SessionUpdateEvent
+from handrail.wire import codec
+from handrail.wire.codec import Message, pick
+from handrail.wire.framing import Framer, LineFramer
+from handrail.wire.process import environment
+from handrail.wire.rpc import Stream
+from handrail.zeroclaw import _local
+from handrail.zeroclaw._driver import ZeroClawDriver
+from handrail.zeroclaw._translate import TAGS, explain, salvage
+
+PROTOCOL_VERSION = 1
+_AUTH_REQUIRED, _VERSION_MISMATCH, _FORBIDDEN = -32010, -32011, -32012
+
+_update = codec.decoder(SessionUpdateEvent).decode
+
+
+class ZeroClaw(Agent):
+    """A ZeroClaw daemon that is already running. `ZeroClaw.spawn` starts a private one.
+
+    Args:
+        agent: The alias of one of the daemon's agents, as in its `[agents.ALIAS]` table.
+        endpoint: The path of its socket, or a `wss://` URL (which needs the `ws` extra). By default
+            `ZEROCLAW_SOCKET`, else `data/daemon.sock` in ZeroClaw's configuration directory.
+        token: A pairing token, for a daemon that asks for one.
+        ssl_context: For `wss://`. By default the certificate must be one that the system trusts.
+        limits: Bounds on memory and waiting.
+    """
+
+    _probe_method = "status"
+
+    def __init__(
+        self,
+        agent: str,
+        *,
+        endpoint: str | os.PathLike[str] | None = None,
+        token: str | None = None,
+        ssl_context: ssl.SSLContext | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        super().__init__(limits)
+        if not agent.strip():
+            raise ValueError("agent is the alias of one of the daemon's agents, as in [agents.ALIAS]")
+        self._alias = agent
+        self._token = token and token.strip()  # one that was read from a file ends with a newline
+        self._methods: frozenset[str] = frozenset()
+        self._open: Callable[[], Awaitable[Stream]]
+        address = os.fspath(endpoint or "").strip()
+        self._remote = address.lower().startswith("wss://")
+        if self._remote:
+            from handrail.zeroclaw import _wss
+
+            self._open = partial(_wss.connect, _wss.parse(address), ssl_context, self._limits.max_frame_bytes)
+        elif "://" in address:
+            raise UnsupportedError("ZeroClaw's endpoint is the path of a socket, or a wss:// URL.")
+        elif ssl_context:
+            raise ValueError("ssl_context needs a wss:// endpoint")
+        else:
+            socket = Path(address).expanduser() if address else _local.find_socket(os.environ)
+            self._open = partial(_local.connect, socket)
+
+    @classmethod
+    def spawn(
+        cls,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        agent: str,
+        config_dir: str | os.PathLike[str],
+        env: Mapping[str, str] | None = None,
+        inherit_env: bool = True,
+        limits: Limits | None = None,
+    ) -> Self:
+        """A daemon of our own, which starts and ends with the agent.
+
+        Args:
+            path: The program. By default `zeroclaw` on PATH.
+            agent: The alias of one of the agents in `config.toml`.
+            config_dir: Holds `config.toml`. The daemon keeps its sessions there too.
+            env: Laid over the inherited environment.
+            inherit_env: Whether the daemon gets this process's environment.
+            limits: Bounds on memory and waiting.
+        """
+        self = cls(agent, limits=limits)
+        daemon = _local.PrivateDaemon(
+            os.path.expanduser(path or "zeroclaw"),
+            Path(os.path.abspath(os.path.expanduser(config_dir))),
+            environment(env, inherit_env),
+        )
+        self._open = lambda: daemon.start(self._supervisor)
+        return self
+
+    async def list_sessions(self) -> list[SessionInfo]:
+        """This agent's stored sessions, other clients' included."""
+        listed = pick(await self._rpc.call("session/list", {}), list, "sessions") or ()
+        return [
+            SessionInfo(
+                id=session_id,
+                title=pick(entry, str, "name") or pick(entry, str, "title"),
+                updated_at=pick(entry, datetime, "last_activity"),
+            )
+            for entry in listed
+            if (session_id := pick(entry, str, "session_id"))
+            # The daemon also lists its gateway's and channels' conversations, which cannot be resumed here.
+            and pick(entry, str, "session_key") in (None, f"rpc_{session_id}")
+            and pick(entry, str, "agent_alias") in (None, self._alias)
+        ]
+
+    async def delete_session(self, session_id: str) -> None:
+        """Erase a stored session, which must not be open on this agent. Another client's turn in it ends."""
+        await self._wait_until_free(session_id)
+        await self._require_stored(session_id)
+        params = {"session_id": session_id}
+        with suppress(
+            RpcError
+        ):  # deleting would wait for a running turn, and freeze the connection meanwhile
+            await self._rpc.call("session/kill", params)
+        try:
+            await self._rpc.call("session/delete", params)
+        except RpcError as error:
+            raise explain(error) from None
+
+    async def _require_stored(self, session_id: str) -> None:
+        if all(stored.id != session_id for stored in await self.list_sessions()):
+            raise SessionNotFoundError(f"The ZeroClaw agent {self._alias} has no session {session_id}.")
+
+    async def _connect(self) -> tuple[Stream, Framer]:
+        return await self._open(), LineFramer(self._limits.max_frame_bytes)
+
+    async def _handshake(self) -> None:
+        # Questions are switched on for the whole connection, before we know any session's handlers.
+        params = {"protocol_version": PROTOCOL_VERSION, "clientCapabilities": {"elicitation": {"form": {}}}}
+        if self._token:
+            params["auth_token"] = self._token
+        try:
+            result = await self._rpc.call("initialize", params)
+        except RpcError as error:
+            why = str(error).replace(self._token, "***") if self._token else error
+            if error.code in (_AUTH_REQUIRED, _FORBIDDEN):
+                raise AuthenticationError(f"ZeroClaw refused us ({why}). Pass a valid token=.") from None
+            if error.code == _VERSION_MISMATCH:
+                raise ProtocolError(
+                    f"handrail speaks ZeroClaw's protocol {PROTOCOL_VERSION}: {why}"
+                ) from None
+            raise
+        self._methods = pick(result, frozenset[str], "capabilities") or frozenset()
+
+    def _driver(self, loop: Loop, setup: Setup) -> Driver:
+        setup.reject("ZeroClaw", "tools", "mcp_servers", "instructions", "guest")
+        if setup.options is not None:
+            raise UnsupportedError("ZeroClaw takes no options: its settings are in the daemon's config.toml.")
+        return ZeroClawDriver(
+            loop,
+            setup,
+            alias=self._alias,
+            remote=self._remote,
+            methods=self._methods,
+            require_stored=self._require_stored,
+        )
+
+    def _route(self, message: Message) -> None:
+        if message.method == "session/update":
+            try:
+                update = _update(message.params)
+                driver = self._supervisor.drivers[update.session_id]
+            except (msgspec.ValidationError, KeyError):
+                self._route_odd(message.params)
+            else:
+                event = AgentEvent(type=TAGS[type(update)], data=update, raw=bytes(message.params))
+                driver.receive(event, update)
+        elif message.method == "elicitation/create" and message.id is not None:
+            params = codec.plain(message.params)
+            if driver := self._supervisor.drivers.get(pick(params, str, "sessionId")):
+                driver.ask_question(message.id, params)
+            else:
+                self._rpc.respond(message.id, {"action": "cancel"})
+        else:
+            self._rpc.refuse(message)
+
+    def _route_odd(self, raw: Raw) -> None:
+        """An update of a new type, in a new shape, or for a session that is not open."""
+        data = codec.plain(raw)
+        name, session_id = str(pick(data, Any, "type")), pick(data, str, "session_id")
+        drivers = self._supervisor.drivers
+        if driver := drivers.get(session_id):
+            driver.receive(AgentEvent(type=name, data=data, raw=bytes(raw)), salvage(name, data))
+        elif name == "approval_request":
+            refusal = {"session_id": session_id or "", "request_id": data.get("request_id")}
+            self._rpc.request("session/approve", refusal | {"decision": "reject"})
+        elif session_id is None:
+            for driver in drivers.values():
+                driver.heard = True
