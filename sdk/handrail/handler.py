@@ -28,7 +28,7 @@ from handrail.responses import (
     ToolResponse,
     UserInputResponse,
 )
-from handrail.results import Settlement
+from handrail.results import Settlement, TurnResult
 from handrail.tools import Tool, tool
 from handrail.updates import SessionUpdateEvent
 
@@ -132,6 +132,14 @@ class Handler:
     def _on_prompt(self, session_id: str, prompt: str) -> Mapping[str, str] | None:
         """Runs in the caller's task as a turn starts. May return W3C trace headers for the agent."""
         return None
+
+    def _on_request(self, request: Request[Any]) -> None:
+        """Runs in the request's task before any handler is asked, wherever this one stands."""
+
+    def _on_turn_over(
+        self, session_id: str, result: TurnResult[Any] | None, error: BaseException | None
+    ) -> None:
+        """Runs once when a turn is over, however it ended. `result` is `None` if it never started."""
 
 
 AnyHandler: TypeAlias = Handler | Callable[[HandlerEvent], Awaitable[HandlerResponse | None]]

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from handrail.events import ExternalTool, Request, SessionEvent
 from handrail.handler import METHODS, AnyHandler, Callbacks, Handler, check_callback
+from handrail.results import TurnResult
 from handrail.tools import FunctionTool, Tool
 
 Door: TypeAlias = Callable[[Any], Awaitable[Any]]
@@ -67,6 +68,17 @@ class Line:
                 raise TypeError(f"The tool {tool.name!r} is a method: pass it from an instance")
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Two tools are named {tool.name!r}")
+
+    def prompting(self, session_id: str, text: str) -> dict[str, str]:
+        """Tell the handlers that a turn starts. Returns the trace context that they give."""
+        trace: dict[str, str] = {}
+        for handler in self.handlers:
+            trace |= handler._on_prompt(session_id, text) or {}
+        return trace
+
+    def turn_over(self, session_id: str, result: TurnResult[Any] | None, error: BaseException | None) -> None:
+        for handler in self.handlers:
+            handler._on_turn_over(session_id, result, error)
 
     def takers(self, request: Request[Any]) -> Iterator[tuple[AnyHandler, Door]]:
         """Who is asked, in order. A tool that has a function is not for `on_external_tool` to answer."""

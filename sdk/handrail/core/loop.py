@@ -367,9 +367,14 @@ class Loop:
             SessionEvent(session_id=self.id, event=event or made_up(complete), update=complete)
         )
         self._delivering_for = None
-        self.turns.remove(turn)
-        turn.release(complete)
-        turn.over.set()
+        self._retire(turn, complete)
+
+    def _retire(self, turn: TurnState, complete: TurnComplete) -> None:
+        if not turn.over.is_set():
+            self.turns.remove(turn)
+            turn.release(complete)
+            turn.over.set()
+            self.line.turn_over(self.id, turn.result, turn.error)
 
     def _go_on(self, turn: TurnState, so_far: TurnComplete, text: str) -> bool:
         assert turn.prompt
@@ -475,8 +480,6 @@ class Loop:
         self._withdraw_all(None)
         for scope in self._scopes:
             scope.cancel()
-        for turn in self.turns:
-            turn.release(turn.conclude(TurnComplete(session_id=self.id, outcome="cancelled")))
-            turn.over.set()
-        self.turns.clear()
+        for turn in list(self.turns):
+            self._retire(turn, turn.conclude(TurnComplete(session_id=self.id, outcome="cancelled")))
         self.supervisor.caught_up(self)

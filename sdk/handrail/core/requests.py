@@ -123,6 +123,8 @@ class Pending:
     async def _decide(self, request: Request[Any]) -> Settlement:
         by: object
         try:
+            for handler in self._line.handlers:
+                await self._guarded(handler, handler._on_request, request)
             if isinstance(request, PermissionRequest):
                 response, by = await self._permit(request)
             elif isinstance(request, ExternalTool):

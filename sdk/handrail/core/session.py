@@ -262,14 +262,15 @@ class Session:
         deadline = _deadline(timeout)
         await self._take_turn(deadline)
         try:
-            trace: dict[str, str] = {}
-            for handler in loop.line.handlers:
-                trace |= handler._on_prompt(loop.id, text) or {}
+            trace = loop.line.prompting(loop.id, text)
             if schema is not None:
                 text = f"{text}\n\n{typed_output.instruction(schema)}"
             prompt = Prompt(text=text, attachments=attached, schema=schema, trace=trace)
             state = TurnState(prompt, kind, streamed=streamed)
             loop.start(state)
+        except BaseException as error:
+            loop.line.turn_over(loop.id, None, error)
+            raise
         finally:
             self._one_turn.release()
         self._watch(state, deadline, idle_timeout)
