@@ -1,0 +1,38 @@
+"""Event loops and test runners that are not anyio's own."""
+
+import asyncio
+
+import pytest
+import pytest_asyncio
+
+from handrail import UnsupportedError
+from tests.faults.support import alive, pid_of
+
+
+@pytest_asyncio.fixture
+async def session(make):
+    """pytest-asyncio runs the two halves of this, and the test, in three different tasks."""
+    async with make() as agent, agent.session() as session:
+        yield session
+    assert not alive(pid_of(agent))
+
+
+@pytest.mark.asyncio
+async def test_a_session_from_a_pytest_asyncio_fixture(session):
+    assert (await session.run("hello")).text == "hello"
+
+
+@pytest.mark.asyncio
+async def test_asyncios_own_timeout_cancels_the_turn(session):
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(session.run("!hang()"), 0.1)
+    assert (await session.run("clean")).text == "clean"
+
+
+def test_a_loop_that_cannot_start_subprocesses(make):
+    class Limited(asyncio.SelectorEventLoop):
+        async def _make_subprocess_transport(self, *args, **kwargs):
+            raise NotImplementedError  # as on Windows
+
+    with asyncio.Runner(loop_factory=Limited) as runner, pytest.raises(UnsupportedError, match="Proactor"):
+        runner.run(make().start())
