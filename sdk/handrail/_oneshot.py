@@ -1,0 +1,98 @@
+"""One prompt in one call."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+
+from handrail.config import HttpMcpServer, StdioMcpServer
+from handrail.core import Agent
+from handrail.core.session import Attachment
+from handrail.errors import StateError
+from handrail.handler import AnyHandler
+from handrail.results import TurnResult
+from handrail.tools import Tool
+
+T = TypeVar("T")
+
+_short_lived: set[Agent] = set()
+"""The agents that a call of `run` has started, and will close."""
+
+
+class SessionSettings(TypedDict, total=False):
+    """The keywords of `Agent.open_session`."""
+
+    cwd: str | os.PathLike[str] | None
+    model: str | None
+    instructions: str | None
+    tools: Iterable[Tool]
+    mcp_servers: Mapping[str, StdioMcpServer | HttpMcpServer] | None
+    resume: str | None
+    guest: bool
+    on_error: Literal["raise", "log"]
+    options: object
+
+
+class Settings(SessionSettings, total=False):
+    """Those, and the keywords of `Session.run` but for `output`."""
+
+    attachments: Iterable[Attachment]
+    timeout: float | None
+    idle_timeout: float | None
+
+
+@overload
+async def run(
+    prompt: str,
+    *handlers: AnyHandler,
+    agent: Agent | None = None,
+    output: type[T],
+    **settings: Unpack[Settings],
+) -> TurnResult[T]: ...
+@overload
+async def run(
+    prompt: str,
+    *handlers: AnyHandler,
+    agent: Agent | None = None,
+    output: Any = None,
+    **settings: Unpack[Settings],
+) -> TurnResult[Any]: ...
+async def run(
+    prompt: str,
+    *handlers: AnyHandler,
+    agent: Agent | None = None,
+    output: Any = None,
+    attachments: Iterable[Attachment] = (),
+    timeout: float | None = None,
+    idle_timeout: float | None = None,
+    **settings: Unpack[SessionSettings],
+) -> TurnResult[Any]:
+    """Open a session, run one turn in it, and close it. With no handlers, every request is refused.
+
+    Args:
+        prompt: What to tell the agent.
+        handlers: As for `Agent.open_session`.
+        agent: By default `Copilot()`. A started one is left running; any other is started and closed.
+        output: As for `Session.run`, like `attachments`, `timeout` and `idle_timeout`.
+        settings: The keywords of `Agent.open_session`, such as `cwd` and `tools`.
+    """
+    agent = or_default(agent)
+    if agent in _short_lived:
+        raise StateError("Another run() is about to close this agent. To share it, use `async with agent`.")
+    async with AsyncExitStack() as stack:
+        if agent._started is None or agent._started.stopping.is_set():
+            _short_lived.add(agent)
+            stack.callback(_short_lived.remove, agent)
+            await stack.enter_async_context(agent)
+        session = await stack.enter_async_context(agent.session(*handlers, **settings))
+        return await session.run(prompt, attachments, output, timeout, idle_timeout)
+
+
+def or_default(agent: Agent | None) -> Agent:
+    if agent is None:
+        from handrail.copilot import Copilot  # here, so that `import handrail` loads no back end
+
+        return Copilot()
+    if not isinstance(agent, Agent):
+        raise TypeError(f"agent must be an Agent, such as Copilot(), not {agent!r}")
+    return agent
