@@ -1,0 +1,186 @@
+"""Parses the command line, and turns errors into messages and exit codes."""
+
+import argparse
+import io
+import math
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from handrail.cli._common import BROKEN_PIPE, FAILED, TIMED_OUT, USAGE, Interrupted, UsageError, note
+from handrail.errors import HandrailError, MissingExtraError, PolicyError, TurnTimeoutError
+
+_RUN_EPILOG = """\
+At a terminal, you are asked about whatever the rules leave open. Without one, that is denied.
+
+exit codes:
+  0 completed   1 failed   2 bad usage   3 stopped early   124 timed out   130 Ctrl-C
+
+example:
+  handrail run --allow read-only --allow 'write(src/**)' 'Fix the typos in src/'
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.command is None:
+        parser.print_help(sys.stderr)
+        return USAGE
+    try:
+        return _dispatch(arguments)
+    except (UsageError, PolicyError, MissingExtraError) as error:
+        note(f"handrail: {error}")
+        return USAGE
+    except HandrailError as error:
+        if isinstance(error.__cause__, BrokenPipeError) and _reader_left():
+            return BROKEN_PIPE
+        note(f"handrail: {error}")
+        return TIMED_OUT if isinstance(error, TurnTimeoutError) else FAILED
+    except BrokenPipeError:
+        _reader_left()
+        return BROKEN_PIPE
+    except Interrupted as interrupted:
+        return 128 + interrupted.signal
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _dispatch(arguments: argparse.Namespace) -> int:
+    # Each command loads only what it needs, so a missing extra stops no other.
+    match arguments.command:
+        case "demo":
+            from handrail.cli._demo import demo
+
+            return demo()
+        case "install":
+            from handrail.copilot._install import install
+
+            print(install(note))
+            return 0
+        case "run":
+            from handrail.cli._run import run
+
+            return run(arguments)
+        case _:
+            from handrail.cli._policy import check, replay
+
+            return check(arguments) if arguments.action == "check" else replay(arguments)
+
+
+def _reader_left() -> bool:
+    """Whether output waits for a reader that is gone, as after `| head`. If so, it is thrown away."""
+    left = False
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except BrokenPipeError:
+            # Python would flush again as it exits, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            left = True
+    return left
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="handrail",
+        description="Drive coding agents under your own rules.",
+        epilog="Start with `handrail demo`: it needs no account and no key.",
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    about = "show all seven kinds of event on the real Copilot runtime, with a scripted model"
+    commands.add_parser("demo", help=about, description=about)
+
+    about = "put an agent's runtime in your cache, with npm, and print its path"
+    commands.add_parser("install", help=about, description=about).add_argument("agent", choices=["copilot"])
+
+    about = "run one prompt"
+    run = commands.add_parser(
+        "run",
+        help=about,
+        description=about,
+        epilog=_RUN_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    run.add_argument("prompt", nargs="?", metavar="PROMPT", help="read from stdin if left out, or -")
+    run.add_argument(
+        "--agent", default="copilot", help="copilot (the default), zeroclaw:ALIAS, or an ACP command line"
+    )
+    run.add_argument("--cwd", type=_directory, metavar="DIR", help="where the agent works")
+    run.add_argument("--model", type=_filled, help="the model's id")
+    _add_rules(run)
+    run.add_argument("--audit", type=_filled, metavar="FILE", help="log every request and tool call here")
+    run.add_argument("--resume", type=_filled, metavar="ID", help="go on with a stored session")
+    run.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="cancel the turn after this long")
+    run.add_argument("--json", action="store_true", help="print one update a line, as JSON")
+
+    about = "try out approval rules"
+    actions = commands.add_parser("policy", help=about, description=about).add_subparsers(
+        dest="action", metavar="ACTION", required=True
+    )
+    about = "explain the verdict on a shell command, without running it"
+    check = actions.add_parser(
+        "check", help=about, description=about, epilog="exit codes: 0 allow, 1 deny, 2 bad usage, 3 ask"
+    )
+    check.add_argument("line", metavar="COMMAND", help="the whole command line, in quotes")
+    _add_rules(check)
+    check.add_argument("--cwd", type=_directory, metavar="DIR", help="where the command would run")
+
+    about = "show which verdicts in an audit log other rules would change"
+    replay = actions.add_parser(
+        "replay", help=about, description=about, epilog="exit codes: 0 none, 1 some, 2 bad usage"
+    )
+    replay.add_argument("log", metavar="LOG", help="the audit log")
+    _add_rules(replay)
+    return parser
+
+
+def _add_rules(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--policy", type=_filled, action=_Once, metavar="FILE", help="a TOML file of rules")
+    for effect, example in (("allow", "shell(pytest *)"), ("deny", "read(.env)")):
+        parser.add_argument(
+            f"--{effect}",
+            action="append",
+            default=[],
+            metavar="RULE",
+            help=f"{effect} this too, such as '{example}'; may be repeated",
+        )
+
+
+class _Once(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: object, _: object = None
+    ) -> None:
+        # Letting the last one win would drop the first file's deny rules in silence.
+        if getattr(namespace, self.dest) is not None:
+            raise argparse.ArgumentError(self, "may be given only once")
+        setattr(namespace, self.dest, value)
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("must not be empty")
+    return text
+
+
+def _directory(text: str) -> str:
+    if not os.path.isdir(path := os.path.expanduser(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a directory")
+    return path
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return seconds

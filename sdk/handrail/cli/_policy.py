@@ -1,0 +1,78 @@
+"""`handrail policy check` and `replay`, and the rule options that they share with `run`."""
+
+import argparse
+from pathlib import Path
+
+from handrail import actions
+from handrail.cli._common import UsageError
+from handrail.console._text import exact, one_line
+from handrail.policy import Policy, Verdict, read_audit
+from handrail.policy._paths import real
+
+_EXIT_CODES = {"allow": 0, "deny": 1, "ask": 3}
+
+
+def build_policy(
+    arguments: argparse.Namespace, *, audit: str | None = None, root: str | None = None
+) -> Policy:
+    """The policy file's rules, with `--allow` and `--deny` added."""
+    base = Policy.from_file(arguments.policy) if arguments.policy else Policy()
+    policy = Policy(
+        allow=[*base.allow, *arguments.allow],
+        ask=base.ask,
+        deny=[*base.deny, *arguments.deny],
+        audit=audit or base.audit,
+        root=root,
+    )
+    policy._own_files |= base._own_files  # the agent still must not rewrite the file
+    return policy
+
+
+def check(arguments: argparse.Namespace) -> int:
+    _require_rules(arguments)
+    verdict = build_policy(arguments).decide(actions.Shell(command=arguments.line), cwd=arguments.cwd)
+    print(verdict.effect)
+    print(f"  rule:   {exact(verdict.rule or 'none')}")
+    print(f"  reason: {exact(verdict.reason)}")
+    return _EXIT_CODES[verdict.effect]
+
+
+def replay(arguments: argparse.Namespace) -> int:
+    _require_rules(arguments)
+    policies: dict[str | None, Policy] = {None: build_policy(arguments)}
+    judged = changed = 0
+    # An approved request has two records. A crash can leave only the first, so either one counts.
+    counted: set[tuple[str, str | None]] = set()
+    for record in read_audit(arguments.log):
+        if record.action is None or record.verdict is None:
+            continue
+        key = (record.session_id, record.request_id)
+        if key in counted and record.event == "settled":
+            counted.remove(key)
+            continue
+        if record.event == "allowing":
+            counted.add(key)
+        if record.root not in policies:
+            policies[record.root] = build_policy(arguments, root=record.root)
+        policy = policies[record.root]
+        policy._own_files.add(real(Path(arguments.log)))
+        old, new = record.verdict, policy.decide(record.action, cwd=record.cwd)
+        judged += 1
+        if _outcome(old, record.request) != _outcome(new, record.request):
+            changed += 1
+            print(f"{old.effect} -> {new.effect}  {one_line(record.action)}")
+            print(f"  at:  {record.time.isoformat(timespec='seconds')}, session {exact(record.session_id)}")
+            print(f"  was: {exact(old.reason)}")
+            print(f"  now: {exact(new.reason)}")
+    print(f"{changed} of {judged} verdicts would change.")
+    return 1 if changed else 0
+
+
+def _outcome(verdict: Verdict, request: str | None) -> str:
+    # A call of the user's own tool runs unless it is denied, so there ask and allow are the same.
+    return "allow" if request == "ExternalTool" and verdict.effect == "ask" else verdict.effect
+
+
+def _require_rules(arguments: argparse.Namespace) -> None:
+    if not (arguments.policy or arguments.allow or arguments.deny):
+        raise UsageError("There are no rules to try. Give --policy FILE, --allow RULE or --deny RULE.")

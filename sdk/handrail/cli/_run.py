@@ -1,0 +1,151 @@
+"""`handrail run`: one turn. The answer goes to stdout; progress and questions go to stderr."""
+
+import argparse
+import io
+import json
+import os
+import shlex
+import sys
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any, TextIO
+
+import msgspec
+
+import handrail
+from handrail import (
+    Agent,
+    Handler,
+    PermissionRequest,
+    PermissionResponse,
+    SessionEvent,
+    Settlement,
+    TurnResult,
+)
+from handrail.cli._common import STOPPED, UsageError, note, run_until_signal
+from handrail.console import Console  # before the policy, so that an error names the extra that has both
+from handrail.console._text import prose
+
+# isort: split
+from handrail.cli._policy import build_policy
+from handrail.policy import Policy
+
+MAX_PROMPT = 4 << 20
+"""Characters read from stdin."""
+
+
+class _Questions(Console):
+    """For `--json`, which shows the timeline in its own way."""
+
+    async def on_session_event(self, event: SessionEvent) -> None:
+        pass
+
+    async def on_settled(self, settlement: Settlement) -> None:
+        pass
+
+
+class _JsonLines(Handler):
+    async def on_session_event(self, event: SessionEvent) -> None:
+        if event.update is not None:
+            # `json` escapes all but printable ASCII, so a line is safe in a terminal and in any encoding.
+            print(json.dumps(msgspec.to_builtins(event.update)))
+
+
+class _Unattended(Handler):
+    """Denies what the rules leave open, and tells the model which part they did not cover."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    async def on_permission_request(self, event: PermissionRequest) -> PermissionResponse:
+        verdict = self._policy.decide(event.data)
+        return PermissionResponse.deny(f"{verdict.reason} Nobody is at a terminal to approve it.")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    agent = make_agent(arguments.agent)
+    policy = build_policy(arguments, audit=arguments.audit)
+    piped = arguments.prompt in (None, "-")
+    prompt = _read_prompt(explicit=arguments.prompt == "-") if piped else arguments.prompt
+    if not prompt.strip():
+        raise UsageError("The prompt is empty. Give it as an argument, or on stdin.")
+    _check_audit(policy)
+    with ExitStack() as stack:
+        keyboard = _keyboard(stack, piped)
+        handlers: list[Handler] = [policy, *([_JsonLines()] if arguments.json else [])]
+        if not arguments.json:
+            handlers.append(Console(input=keyboard, output=sys.stderr))
+        elif keyboard:
+            handlers.append(_Questions(input=keyboard, output=sys.stderr))
+        if not keyboard:
+            handlers.append(_Unattended(policy))
+        result = run_until_signal(partial(_turn, agent, handlers, prompt, arguments))
+    already_seen = sys.stdout.isatty() and sys.stderr.isatty()
+    if result.text and not arguments.json and not already_seen:
+        print(prose(result.text).rstrip("\n"))
+    return 0 if result.outcome == "completed" and result.stop_reason != "denied" else STOPPED
+
+
+def make_agent(name: str) -> Agent:
+    kind, _, alias = name.strip().partition(":")
+    if name.strip().lower() == "copilot":
+        return handrail.Copilot()
+    if kind.lower() == "zeroclaw":
+        if not alias.strip():
+            raise UsageError("Name the daemon's agent: --agent zeroclaw:ALIAS.")
+        return handrail.ZeroClaw(agent=alias.strip())
+    try:
+        words = shlex.split(name.replace("\\", "\\\\") if os.name == "nt" else name)
+    except ValueError as error:
+        raise UsageError(f"Cannot read --agent as a command line: {error}.") from None
+    if not words:
+        raise UsageError("--agent takes copilot, zeroclaw:ALIAS, or an ACP command line.")
+    return handrail.ACP([os.path.expanduser(words[0]), *words[1:]])
+
+
+async def _turn(
+    agent: Agent, handlers: list[Handler], prompt: str, arguments: argparse.Namespace
+) -> TurnResult[Any]:
+    settings = {"cwd": arguments.cwd, "model": arguments.model, "resume": arguments.resume}
+    async with agent, agent.session(*handlers, **settings) as session:
+        if not arguments.json:
+            note(f"session {session.id}")
+        return await session.run(prompt, timeout=arguments.timeout)
+
+
+def _read_prompt(*, explicit: bool) -> str:
+    if sys.stdin is None or (sys.stdin.isatty() and not explicit):
+        return ""
+    reader = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig")
+    try:
+        text = reader.read(MAX_PROMPT + 1)
+    except UnicodeDecodeError:
+        raise UsageError("The prompt on stdin is not UTF-8. Save it with that encoding.") from None
+    finally:
+        reader.detach()
+    if "\0" in text:
+        raise UsageError("The prompt on stdin holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
+    if len(text) > MAX_PROMPT:
+        raise UsageError(f"The prompt on stdin is over {MAX_PROMPT:,} characters. Name a file in it instead.")
+    return text.strip()
+
+
+def _check_audit(policy: Policy) -> None:
+    """Otherwise the turn would be paid for, with every action refused."""
+    if policy.audit:
+        try:
+            os.close(os.open(policy.audit, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600))
+        except OSError as error:
+            raise UsageError(f"Cannot write the audit log {policy.audit}: {error.strerror}.") from None
+
+
+def _keyboard(stack: ExitStack, prompt_was_piped: bool) -> TextIO | None:
+    """Where a person can answer, if there is one."""
+    if not sys.stderr.isatty():
+        return None
+    if sys.stdin and sys.stdin.isatty():
+        return sys.stdin
+    if prompt_was_piped:
+        with suppress(OSError):
+            return stack.enter_context(open("CONIN$" if os.name == "nt" else "/dev/tty"))
+    return None

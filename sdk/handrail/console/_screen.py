@@ -1,0 +1,129 @@
+"""The terminal: what is written to it, and whose turn it is to ask.
+
+While a question is open, nothing else is drawn. Other output is held and follows the answer, so what stands
+above a prompt is always what the prompt is about.
+"""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import TextIO
+
+import anyio
+
+from handrail._extras import needs_extra
+from handrail.console._keyboard import read_line
+from handrail.console._text import MARK, exact, prose
+
+with needs_extra("cli"):
+    import rich.console
+    from rich.cells import chop_cells
+    from rich.text import Text
+
+MAX_HELD = 1 << 20
+"""Characters held during a question. The rest are counted, and the count is shown."""
+
+
+class Screen:
+    def __init__(self, keyboard: TextIO | None, output: TextIO) -> None:
+        self._keyboard = keyboard if keyboard and keyboard.isatty() and output.isatty() else None
+        self._output = output
+        self._rich = rich.console.Console(file=output, soft_wrap=True, markup=False, highlight=False)
+        self._open_line: str | None = None
+        """The style of streamed text whose line has not ended."""
+        self._one_question = anyio.Lock()
+        self._held: list[tuple[str, str, bool]] | None = None
+        self._held_size = 0
+        self._rows = 0
+
+    @property
+    def can_ask(self) -> bool:
+        return self._keyboard is not None
+
+    # The timeline.
+
+    def stream(self, text: str, style: str = "") -> None:
+        self._emit(prose(text), style, False)
+
+    def line(self, text: str, style: str = "") -> None:
+        self._emit(exact(text), style, True)
+
+    def brief(self, text: str, style: str = "") -> None:
+        """A line that is cut to the terminal's width. Never for what a person decides on."""
+        width = self._rich.width
+        cut = Text(exact(text[: 2 * width].expandtabs(4)))
+        cut.truncate(width, overflow="ellipsis")
+        self._emit(cut.plain, style, True)
+
+    def _emit(self, text: str, style: str, whole_line: bool) -> None:
+        if self._held is not None:
+            self._held_size += len(text) + 1
+            if self._held_size <= MAX_HELD:
+                self._held.append((text, style, whole_line))
+        elif whole_line:
+            self._draw(Text(text, style))
+        elif text:
+            if self._open_line != style:
+                self._end_line()
+            self._write(Text(text, style))
+            self._open_line = None if text.endswith("\n") else style
+
+    # A question.
+
+    @asynccontextmanager
+    async def question(self, title: str) -> AsyncIterator[None]:
+        """Wait for the terminal, and keep it for the block."""
+        async with self._one_question:
+            held = self._held = []
+            self._held_size = self._rows = 0
+            try:
+                self._draw(Text.assemble("\n", ("╭─ ", "yellow"), (exact(title), "bold yellow")))
+                yield
+            except anyio.get_cancelled_exc_class():
+                with suppress(OSError):  # the terminal's closing may be the cause
+                    self.conclude("Withdrawn: no answer is needed any more.", "dim")
+                raise
+            finally:
+                self._held = None
+                lost = self._held_size - sum(len(text) + 1 for text, _, _ in held)
+                with suppress(OSError):
+                    for item in held:
+                        self._emit(*item)
+                    if lost:
+                        self.line(f"… {lost:,} more characters came meanwhile, and are not shown", "yellow")
+
+    def quote(self, lines: Iterable[str], style: str = "") -> None:
+        """Show lines in full. We fold them ourselves, so that a fold cannot pass for a line break."""
+        width = max(self._rich.width - 3, 10)
+        for line in lines:
+            for index, part in enumerate(chop_cells(exact(line), width) or [""]):
+                text = Text(part, style)
+                text.highlight_regex(MARK, "reverse")
+                self._draw(Text.assemble(("┆ " if index else "│ ", "yellow"), text))
+                self._rows += 1
+
+    async def ask(self, prompt: str) -> str:
+        assert self._keyboard
+        if self._rows > self._rich.height - 3:
+            self.quote([f"That is {self._rows:,} lines: scroll up to read all of it."], "bold yellow")
+        self._rows = 0
+        return await read_line(f"╰─ {exact(prompt)} ", self._keyboard, self._output)
+
+    def conclude(self, text: str, style: str) -> None:
+        self._draw(Text.assemble(("╰─ ", "yellow"), (exact(text), style), "\n"))
+
+    def _draw(self, text: Text) -> None:
+        self._end_line()
+        self._write(text, "\n")
+
+    def _end_line(self) -> None:
+        if self._open_line is not None:
+            self._open_line = None
+            self._write(Text(), "\n")
+
+    def _write(self, text: Text, end: str = "") -> None:
+        # Left to write by itself, rich would exit the process on a broken pipe.
+        with self._rich.capture() as capture:
+            self._rich.print(text, end=end)
+        encoding = self._rich.encoding
+        self._output.write(capture.get().encode(encoding, "backslashreplace").decode(encoding))
+        self._output.flush()
