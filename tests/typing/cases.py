@@ -1,0 +1,129 @@
+"""Checked by mypy, never run. Each `type: ignore` marks an error that mypy must report, or it is unused."""
+
+from typing import assert_never, assert_type
+
+import msgspec
+
+from handrail import (
+    AutoModeSwitch,
+    AutoModeSwitchResponse,
+    Callbacks,
+    Copilot,
+    Elicitation,
+    ElicitationRequest,
+    ElicitationResponse,
+    ExitPlanMode,
+    ExitPlanModeData,
+    ExitPlanModeResponse,
+    ExternalTool,
+    Handler,
+    HandlerEvent,
+    HandlerResponse,
+    PermissionRequest,
+    PermissionResponse,
+    SessionEvent,
+    ToolInvocation,
+    ToolResponse,
+    UserInput,
+    UserInputResponse,
+    actions,
+    updates,
+)
+
+
+async def narrows(event: HandlerEvent) -> HandlerResponse | None:
+    match event:
+        case SessionEvent(update=updates.Plan() as plan):
+            assert_type(plan.entries, tuple[updates.PlanEntry, ...])
+        case SessionEvent():
+            assert_type(event.update, updates.SessionUpdateEvent | None)
+            print(event.request_id)  # type: ignore[attr-defined]
+        case PermissionRequest(data=actions.Shell(command=command)):
+            assert_type(command, str)
+        case PermissionRequest():
+            print(event.data.paths)  # type: ignore[union-attr]
+        case UserInput():
+            assert_type(event.choices, tuple[str, ...] | None)
+        case ExternalTool():
+            assert_type(event.invocation, ToolInvocation)
+        case ElicitationRequest():
+            assert_type(event.request, Elicitation)
+        case ExitPlanMode():
+            assert_type(event.data, ExitPlanModeData)
+        case AutoModeSwitch():
+            assert_type(event.retry_after_seconds, int | None)
+        case _:
+            assert_never(event)
+    return None
+
+
+class Right(Handler):
+    async def on_permission_request(self, event: PermissionRequest) -> PermissionResponse:
+        return PermissionResponse.approve()
+
+
+class Wrong(Handler):
+    async def on_permission_request(self, event: PermissionRequest) -> ToolResponse:  # type: ignore[override]
+        return ToolResponse()
+
+    async def on_exit_plan_mode(self, event: ExitPlanMode) -> ExitPlanModeResponse | None:
+        return PermissionResponse.approve()  # type: ignore[return-value]
+
+
+async def permit(event: PermissionRequest) -> PermissionResponse | None: ...
+async def answer(event: UserInput) -> UserInputResponse | None: ...
+async def serve(event: ExternalTool) -> ToolResponse | None: ...
+async def fill(event: ElicitationRequest) -> ElicitationResponse | None: ...
+async def review(event: ExitPlanMode) -> ExitPlanModeResponse | None: ...
+async def switch(event: AutoModeSwitch) -> AutoModeSwitchResponse | None: ...
+async def watch(event: SessionEvent) -> None: ...
+async def show(chunk: updates.AgentMessageChunk) -> None: ...
+async def approve_anything(event: HandlerEvent) -> PermissionResponse | None: ...
+async def say_yes(event: PermissionRequest) -> bool | None: ...
+def not_async(event: PermissionRequest) -> PermissionResponse | None: ...
+
+
+app = Callbacks()
+app.on(PermissionRequest)(permit)
+app.on(actions.Shell)(permit)
+app.on(UserInput)(answer)
+app.on(ExternalTool)(serve)
+app.on(ElicitationRequest)(fill)
+app.on(ExitPlanMode)(review)
+app.on(AutoModeSwitch)(switch)
+app.on(SessionEvent)(watch)
+app.on("assistant.message")(watch)
+app.on(updates.AgentMessageChunk)(show)
+app.on(PermissionRequest)(approve_anything)
+
+app.on(UserInput)(approve_anything)  # type: ignore[arg-type]
+app.on(ExternalTool)(approve_anything)  # type: ignore[arg-type]
+app.on(ElicitationRequest)(approve_anything)  # type: ignore[arg-type]
+app.on(ExitPlanMode)(approve_anything)  # type: ignore[arg-type]
+app.on(AutoModeSwitch)(approve_anything)  # type: ignore[arg-type]
+app.on(SessionEvent)(approve_anything)  # type: ignore[arg-type]
+app.on(PermissionRequest)(say_yes)  # type: ignore[arg-type]
+app.on(actions.Shell)(say_yes)  # type: ignore[arg-type]
+app.on(PermissionRequest)(not_async)  # type: ignore[arg-type]
+app.on(updates.Plan)(show)  # type: ignore[arg-type]
+
+
+@app.on(UserInput)  # type: ignore[arg-type]
+async def as_a_decorator(event: UserInput) -> str:
+    return "blue"
+
+
+class Verdict(msgspec.Struct):
+    score: int
+
+
+async def sessions() -> None:
+    async with Copilot() as agent, agent.session(Right(), app, narrows) as session:
+        assert_type(agent, Copilot)
+        assert_type((await session.run("Rate it", output=Verdict)).output, Verdict)
+        async with session.turn("Rate it", output=list[int]) as turn:
+            async for update in turn:
+                assert_type(update, updates.SessionUpdateEvent)
+        assert_type(turn.result.output, list[int])
+        # A plain function gets every event, so it must take them all.
+        await agent.open_session(permit)  # type: ignore[arg-type]
