@@ -1,0 +1,1 @@
+"""One page on which a person watches an agent and answers it. See docs/web.md."""
