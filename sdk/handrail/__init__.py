@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from handrail import actions, updates
+from handrail._oneshot import run
 from handrail.config import HttpMcpServer, Limits, StdioMcpServer
 from handrail.core import Agent, Session, Turn, current_session
 from handrail.errors import (
@@ -129,6 +130,7 @@ __all__ = [
     "ZeroClaw",
     "actions",
     "current_session",
+    "run",
     "tool",
     "updates",
 ]

@@ -162,6 +162,7 @@ def _parameter_doc(doc: str, name: str) -> str:
     """What a reST, NumPy or Google docstring says of one parameter."""
     section = _SECTION.search(doc)
     body = textwrap.dedent(doc[section.start() :]) if section else ""
+    body = re.split(r"^(?:Returns|Yields|Raises)(?::|\n-{3,})$", body, flags=re.M)[0]
     for entry in (rf":param (?:[^:\n]+ )?{name}:", rf"{name}(?: : .*)?$", rf"{name}(?: \(.*?\))?:"):
         if found := re.search(rf"^( *){entry}(.*(?:\n\1 +\S.*)*)", body, re.M):
             return " ".join(found[2].split())

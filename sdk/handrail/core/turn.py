@@ -43,26 +43,39 @@ class TurnState:
         self._kind = kind
         self._output: Any = None
         self._retried = False
-        self._text = bytearray()
+        self._text: list[str] = []
+        self._pieces: list[str] = []
+        """Chunks not yet joined into `_text`, where they take far less room."""
         self._answer_start = 0
         self._tool_calls: list[ToolCall] = []
         self._usage: TurnUsageTotals | None = None
 
     def record(self, update: SessionUpdateEvent, size: int, main_agent: bool) -> None:
         if type(update) is AgentMessageChunk:
-            text = update.text.encode()
-            self._text += text
-            self.size += len(text)
+            self._pieces.append(update.text)
+            self.size += len(update.text)
+            if len(self._pieces) > 1000:
+                self._join()
         elif type(update) is ToolCall:
             self._tool_calls.append(update)
             self.size += size
             if main_agent:
-                self._answer_start = len(self._text)
+                self._answer_start = self._join()
         if self.stream is not None and self.result is None:
             self.stream.append((update, size))
             self.size += size
             if self.readable:
                 self.readable.set()
+
+    def _join(self) -> int:
+        if self._pieces:
+            self._text.append("".join(self._pieces))
+            self._pieces.clear()
+        return len(self._text)
+
+    def _text_from(self, start: int) -> str:
+        self._join()
+        return "".join(self._text[start:])
 
     def conclude(self, told: TurnComplete) -> TurnComplete:
         """The agent's account of the end, completed with what only we know."""
@@ -74,9 +87,9 @@ class TurnState:
             outcome = reason = "cancelled"
         content = told.content
         if outcome == "cancelled":
-            content = self._text.decode()
+            content = self._text_from(0)
         elif outcome == "completed" and not content:
-            content = self._text[self._answer_start :].decode()
+            content = self._text_from(self._answer_start)
         usage = _add(self._usage, told.usage)
         return replace(told, outcome=outcome, stop_reason=reason, content=content, usage=usage)
 
@@ -102,7 +115,7 @@ class TurnState:
         """The agent is about to be prompted again within this turn."""
         self.stopped = anyio.Event()
         self._usage = so_far.usage
-        self._answer_start = len(self._text)
+        self._answer_start = self._join()
 
     def release(self, complete: TurnComplete) -> None:
         if self.result is not None:
@@ -110,7 +123,7 @@ class TurnState:
         self.record(complete, 0, True)
         outcome: Any = complete.outcome
         self.result = TurnResult(
-            text=self._text.decode() if outcome == "failed" else complete.content,
+            text=self._text_from(0) if outcome == "failed" else complete.content,
             outcome=outcome,
             stop_reason=complete.stop_reason or outcome,
             usage=complete.usage,
