@@ -2,20 +2,36 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from datetime import datetime
+from typing import Any, Self
+from urllib.parse import urlsplit
 
+import anyio
 import msgspec
 from msgspec import Raw
 
 from handrail.config import Limits
-from handrail.copilot._driver import CopilotDriver
-from handrail.copilot._options import SessionOptions, create_params
-from handrail.copilot._provider import Provider
+from handrail.copilot import _requests
+from handrail.copilot._driver import NO_MODEL_LIST, CopilotDriver, models_in
+from handrail.copilot._options import SessionOptions
+from handrail.copilot._params import create_params
+from handrail.copilot._provider import Provider, given
 from handrail.copilot._runtime import find_runtime
+from handrail.copilot._services import Services
 from handrail.core.agent import Agent
 from handrail.core.backend import Driver, Setup
 from handrail.core.loop import Loop
-from handrail.errors import AuthenticationError, ProtocolError, RpcError, UnsupportedError
+from handrail.errors import (
+    AgentNotFoundError,
+    AuthenticationError,
+    HandrailError,
+    ProtocolError,
+    RpcError,
+    SessionNotFoundError,
+    UnsupportedError,
+)
+from handrail.results import ModelInfo, SessionInfo
+from handrail.wire import codec
 from handrail.wire.codec import Message, pick
 from handrail.wire.framing import Framer, HeaderFramer
 from handrail.wire.process import environment
@@ -23,6 +39,7 @@ from handrail.wire.rpc import METHOD_NOT_FOUND, Stream
 
 PROTOCOL_VERSION = 3
 _TOKEN_VARIABLE = "COPILOT_GITHUB_TOKEN"  # the runtime keeps this name, unlike others, from shell commands
+_TOKEN_REFUSED = (-32001, -32002)
 
 
 class _Addressed(msgspec.Struct, rename="camel", gc=False):
@@ -77,20 +94,90 @@ class Copilot(Agent):
         self._provider = provider or (None if github_token else Provider._from_environment(self._env))
         self._model = model or self._env.get("COPILOT_MODEL") or (self._provider and self._provider.model_id)
         self._logged_in = False
+        self._address: tuple[str, int] | None = None
+        self._connection_token: str | None = None
+        self._services = Services()
+
+    @classmethod
+    def attach(
+        cls,
+        address: str | int,
+        *,
+        token: str | None = None,
+        provider: Provider | None = None,
+        model: str | None = None,
+        limits: Limits | None = None,
+    ) -> Self:
+        """A runtime that already listens on TCP. Closing this agent leaves it running.
+
+        Args:
+            address: `"HOST:PORT"`, or a port on this machine. The connection is not encrypted.
+            token: The runtime's `COPILOT_CONNECTION_TOKEN`.
+            provider: A model endpoint of your own. This process's environment is not read.
+            model: The model for sessions that name none.
+            limits: Bounds on memory and waiting.
+        """
+        agent = cls(provider=provider, model=model, inherit_env=False, limits=limits)
+        agent._address, agent._connection_token = _host_and_port(address), token
+        return agent
+
+    async def list_sessions(self) -> list[SessionInfo]:
+        """The stored sessions. One that never ran a turn is not stored."""
+        return [
+            SessionInfo(
+                id=pick(stored, str, "sessionId"),
+                title=pick(stored, str, "name") or pick(stored, str, "summary"),
+                cwd=pick(stored, str, "context", "cwd"),
+                updated_at=pick(stored, datetime, "modifiedTime"),
+            )
+            for stored in pick(await self.call("session.list"), list, "sessions") or ()
+            if pick(stored, str, "sessionId")
+        ]
+
+    async def delete_session(self, session_id: str) -> None:
+        await self._wait_until_free(session_id)
+        reply = await self.call("session.delete", {"sessionId": session_id})
+        if pick(reply, bool, "success") is False:
+            reason = pick(reply, str, "error") or ""
+            kind = SessionNotFoundError if "not found" in reason.lower() else HandrailError
+            raise kind(f"Copilot did not delete the session {session_id!r}: {reason}")
+
+    async def list_models(self) -> list[ModelInfo]:
+        """The models that the GitHub account may use."""
+        if self._provider:
+            raise UnsupportedError(NO_MODEL_LIST)
+        await self._check_login()
+        return models_in(pick(await self.call("models.list"), list, "models"))
 
     async def _connect(self) -> tuple[Stream, Framer]:
+        self._services.reset()
+        framer = HeaderFramer(self._limits.max_frame_bytes)
+        if self._address:
+            host, port = self._address
+            try:
+                return await anyio.connect_tcp(host, port), framer
+            except OSError as error:
+                raise AgentNotFoundError(
+                    f"No Copilot runtime answers on {host}:{port} ({error}). "
+                    f"Start one with `copilot --headless --port {port}`."
+                ) from None
         # The runtime's scratch home, if it is given one, says nothing of where it is installed.
         chosen = {
             k: v for k, v in self._env.items() if k in ("COPILOT_CLI_PATH", "HANDRAIL_CACHE_DIR", "PATH")
         }
         program = find_runtime(self._path, {**os.environ, **chosen})
         child = await self._supervisor.start_process([str(program), *self._arguments], self._env)
-        return child, HeaderFramer(self._limits.max_frame_bytes)
+        return child, framer
 
     async def _handshake(self) -> None:
         try:
-            version = pick(await self._rpc.call("connect", {}), Any, "protocolVersion")
+            reply = await self._rpc.call("connect", given(token=self._connection_token))
+            version = pick(reply, Any, "protocolVersion")
         except RpcError as error:
+            if error.code in _TOKEN_REFUSED:
+                raise AuthenticationError(
+                    "The Copilot runtime refused the connection: pass its COPILOT_CONNECTION_TOKEN as token=."
+                ) from None
             if error.code != METHOD_NOT_FOUND:
                 raise
             version = "2 or older"
@@ -105,15 +192,27 @@ class Copilot(Agent):
             addressed = _addressed(message.params)
             if driver := self._supervisor.drivers.get(addressed.session_id):
                 driver.receive(addressed.event)
-        else:
-            self._rpc.refuse(message)
+        elif message.method in ("hooks.invoke", "systemMessage.transform"):
+            params = codec.plain(message.params)
+            if driver := self._supervisor.drivers.get(pick(params, str, "sessionId")):
+                driver.serve(message, params)
+            elif message.method == "hooks.invoke":  # the runtime goes on asking a client that has left
+                self._rpc.respond(message.id, {})
+            else:
+                self._rpc.refuse(message)
+        elif message.method not in _requests.TWINS:
+            self._services.take(self._supervisor, message)
 
     def _driver(self, loop: Loop, setup: Setup) -> Driver:
         options = SessionOptions() if setup.options is None else setup.options
         if not isinstance(options, SessionOptions):
             raise UnsupportedError(f"Copilot takes copilot.SessionOptions, not {type(options).__name__}.")
+        if setup.guest:
+            setup.reject("As a guest, Copilot", "model", "instructions", "mcp_servers")
+            if options != SessionOptions(commands=options.commands, provider=options.provider):
+                raise UnsupportedError("A guest's options are only commands and provider.")
         params = create_params(setup, options, self._provider, self._model or None)
-        return CopilotDriver(loop, setup, params, self._check_login)
+        return CopilotDriver(loop, setup, options, params, self._services, self._check_login)
 
     async def _check_login(self) -> None:
         """Without this, the lack of credentials shows only as the first turn's failure."""
@@ -127,3 +226,14 @@ class Copilot(Agent):
                     "`handrail demo` needs none of these."
                 )
             self._logged_in = True
+
+
+def _host_and_port(address: str | int) -> tuple[str, int]:
+    text = str(address).strip()
+    try:
+        parts = urlsplit(text if "//" in text else f"//:{text}" if text.isdecimal() else f"//{text}")
+        if parts.port and parts.scheme in ("", "tcp", "http"):
+            return parts.hostname or "127.0.0.1", parts.port
+    except ValueError:
+        pass
+    raise ValueError(f"The address is HOST:PORT or a port, without TLS, not {address!r}")

@@ -1,6 +1,5 @@
 """One Copilot session: its calls, and what each of its events means to the loop."""
 
-import base64
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -10,20 +9,27 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from handrail.copilot import _requests
+from handrail.copilot import _params, _recovery, _requests
 from handrail.copilot._generated import PAYLOADS, AssistantMessageDeltaData
+from handrail.copilot._hook_calls import HookCalls
+from handrail.copilot._options import SessionOptions
 from handrail.copilot._provider import given
+from handrail.copilot._services import AWAITED, Callback, Errands, Services
 from handrail.copilot._timeline import TRANSLATIONS, Timeline
 from handrail.core.backend import Driver, Prompt, Setup
 from handrail.core.loop import Loop
-from handrail.errors import HandrailError, RpcError, SessionNotFoundError
+from handrail.errors import HandrailError, RpcError, SessionNotFoundError, UnsupportedError
 from handrail.events import AgentEvent, ElicitationRequest, PermissionRequest, Request, SessionEvent
-from handrail.responses import Blob, ElicitationResponse
+from handrail.responses import ElicitationResponse
+from handrail.results import Message, ModelInfo
 from handrail.updates import SessionUpdateEvent, TurnComplete
 from handrail.wire import codec
 from handrail.wire.codec import pick
 
 CONTINUE = "The model was switched after a rate limit. Continue with my last request."
+UNFORMATTED = "Answer my last request."
+NO_MODEL_LIST = "Copilot does not list the models of a provider of your own."
+_CREDENTIALS = {"provider", "providers", "gitHubToken", "gitHubTokenProviderRegistrationId"}
 
 
 class _Envelope(msgspec.Struct, rename="camel", gc=False):
@@ -42,44 +48,122 @@ def explain(error: HandrailError) -> HandrailError:
     return error
 
 
+def models_in(listed: list[Any] | None) -> list[ModelInfo]:
+    named = [model for model in listed or () if pick(model, str, "id")]
+    return [ModelInfo(id=model["id"], name=pick(model, str, "name")) for model in named]
+
+
 class CopilotDriver(Driver):
     def __init__(
-        self, loop: Loop, setup: Setup, params: dict[str, Any], check_login: Callable[[], Awaitable[None]]
+        self,
+        loop: Loop,
+        setup: Setup,
+        options: SessionOptions,
+        params: dict[str, Any],
+        services: Services,
+        check_login: Callable[[], Awaitable[None]],
     ) -> None:
         super().__init__(loop, setup)
+        self._options = options
         self._params = params
+        self._callbacks = services.callbacks
         self._check_login = check_login
+        self._hooks = HookCalls(loop)
+        self._errands = Errands(loop)
         self._timeline = Timeline("")
+        self._workspace: str | None = None
+        self._opened = False
         self._continued = False
         self._queued = False
         """The runtime has not yet started on our prompt."""
         self._cancels = 0
+        self._idles = 0
+        self._formats = True
+        """The provider has not refused a response format."""
+        self._formatted = False
+        self._heard: set[str] | None = set()
+        """While opening: the requests that came, or ended, as events."""
 
     async def open(self) -> None:
-        setup, loop = self.setup, self.loop
-        if not (setup.guest or {"provider", "providers", "gitHubToken"} & self._params.keys()):
-            await self._check_login()
+        setup, loop, options = self.setup, self.loop, self._options
         # We choose the id, since events and even requests can come before the reply.
-        loop.bind(setup.resume or self._params.get("sessionId") or str(uuid.uuid4()))
+        session_id = setup.resume or self._params.get("sessionId") or str(uuid.uuid4())
+        live = bool(setup.resume) and await self._is_live(session_id)
+        if not (live or setup.guest or _CREDENTIALS & self._params.keys()):
+            await self._check_login()
+        if options.sandbox:
+            support = await self.rpc.call("sandbox.getHostSupport", {})
+            if not pick(support, bool, "supported"):
+                raise UnsupportedError(f"Copilot has no sandbox here. {pick(support, str, 'reason')}")
+        loop.bind(session_id)
         self._timeline = Timeline(loop.id)
         if setup.resume and not setup.cwd:
             stored = pick(await self.call("session.getMetadata"), str, "session", "context", "cwd")
+            if stored is None and live:  # it has not been stored yet
+                stored = pick(await self.call("session.metadata.snapshot"), str, "workingDirectory")
             loop.cwd = Path(stored or loop.cwd)
         params = {"workingDirectory": str(loop.cwd), **self._params}
-        await self.call("session.resume" if setup.resume else "session.create", params)
-        for kind, event_type in _requests.INTERESTS.items():
-            if kind in setup.kinds:
-                await self.call("session.eventLog.registerInterest", {"eventType": event_type})
+        if setup.guest and live:
+            params = {key: params[key] for key in _params.GUEST_KEYS if key in params}
+        if setup.resume:
+            reply = await self.call("session.resume", {"continuePendingWork": True, **params})
+        else:
+            reply = await self.call("session.create", params)
+        self._workspace = pick(reply, str, "workspacePath")
+        if options.isolated:
+            await self.call("session.options.update", _params.ISOLATED_UPDATE)
+        if not setup.guest:  # an interest changes what the model is offered
+            interests = [name for kind, name in _requests.INTERESTS.items() if kind in setup.kinds]
+            for name in (*interests, *(name for name in AWAITED if name in self._callbacks)):
+                await self.call("session.eventLog.registerInterest", {"eventType": name})
+        if setup.resume:
+            await self._pick_up(live)
+        self._heard, self._opened = None, True
+
+    async def _is_live(self, session_id: str) -> bool:
+        """Whether another client holds the session open."""
+        try:
+            await self.rpc.call("session.metadata.activity", {"sessionId": session_id})
+        except RpcError:
+            return False
+        return True
+
+    async def _pick_up(self, live: bool) -> None:
+        """Join the turn that the session is in, if any, and put its open requests to the handlers."""
+        idles = self._idles
+        if not pick(await self.call("session.metadata.activity"), bool, "hasActiveWork"):
+            return
+        waiting = await _recovery.waiting(self)
+        processing = pick(await self.call("session.metadata.isProcessing"), bool, "processing")
+        if self._idles != idles or not (processing or waiting):
+            return  # that turn is over, and a later one announces itself
+        self.loop.begin()
+        for wire_id, it in waiting.items():
+            kind = _requests.KINDS[it.type]
+            request = kind.read(it.data, session_id=self.loop.id, request_id=wire_id, agent_id=it.agent_id)
+            if self._heard and wire_id in self._heard:
+                continue
+            if it.call and it.call_id:
+                self._timeline.name_call(it.call_id, it.call[0])
+            if isinstance(request, PermissionRequest) and not live:
+                if it.changed:
+                    refusal = {"kind": "reject", "feedback": _recovery.CALL_AGAIN}
+                    await self.call(kind.method, {"requestId": wire_id, "result": refusal})
+                    continue
+                if it.call:
+                    self._hooks.replayed.append(it.call)
+            self._ask(kind, request, wire_id)
 
     def prompt(self, prompt: Prompt) -> None:
         params = given(
             sessionId=self.loop.id,
             prompt=prompt.text,
-            attachments=[_attachment(item) for item in prompt.attachments] or None,
+            attachments=[_params.attachment(item, self._workspace) for item in prompt.attachments] or None,
+            responseFormat=_params.response_format(prompt.schema) if self._formats else None,
             **prompt.trace,
         )
         self.rpc.request("session.send", params, self._on_sent)
-        self._queued, self._cancels = True, 0
+        self._queued, self._cancels, self._formatted = True, 0, "responseFormat" in params
 
     def cancel(self) -> None:
         # Aborting a prompt that is still queued may drop it with no idle event, or with a late one that would
@@ -92,8 +176,11 @@ class CopilotDriver(Driver):
             )
         elif not self._queued or self._cancels > 1:
             self.rpc.request("session.abort", session)
+            self._errands.cancel()
 
     async def close(self) -> None:
+        if self._opened:
+            await self._hooks.end()
         await self.call("session.detach")
 
     async def call(self, method: str, params: Mapping[str, Any] | None = None, kind: Any = Any) -> Any:
@@ -104,6 +191,38 @@ class CopilotDriver(Driver):
 
     async def set_mode(self, mode: str) -> None:
         await self.call("session.mode.set", {"mode": mode})
+
+    async def set_model(self, model: str) -> None:
+        reply = await self.call("session.model.switchTo", {"modelId": model, "requireAvailable": True})
+        if pick(reply, str, "status") == "cancelled":
+            raise UnsupportedError(f"Copilot does not offer the model {model!r}; see list_models().")
+
+    async def list_models(self) -> list[ModelInfo]:
+        models = models_in(pick(await self.call("session.model.list"), list, "list"))
+        if not models and "provider" in self._params:
+            raise UnsupportedError(NO_MODEL_LIST)
+        return models
+
+    async def steer(self, text: str) -> None:
+        await self.call("session.send", {"prompt": text, "mode": "immediate"})
+
+    async def history(self) -> list[Message]:
+        roles = {"user.message": "user", "assistant.message": "assistant"}
+        return [
+            Message(role=role, text=text)
+            for event in pick(await self.call("session.getMessages"), list, "events") or ()
+            if (role := roles.get(pick(event, str, "type")))
+            and (text := pick(event, str, "data", "content"))
+            and not pick(event, Any, "agentId")
+        ]
+
+    def serve(self, message: codec.Message, params: Any) -> None:
+        """Handle a `hooks.invoke` or `systemMessage.transform` request."""
+        if message.method == "hooks.invoke":
+            self._hooks.invoke(message, params)
+        else:
+            sections = self._options.system_message.sections if self._options.system_message else {}
+            self._errands.transform(message, params, {k: v for k, v in sections.items() if callable(v)})
 
     def receive(self, raw: Raw) -> None:
         """Handle one `session.event`."""
@@ -157,9 +276,38 @@ class CopilotDriver(Driver):
             self._deliver(event, agent_id)
             return
         timeline, self._timeline = self._timeline, Timeline(self.loop.id)
-        aborted = bool(pick(data, bool, "aborted"))
+        turn = self.loop.turn
+        # A prompt that is cancelled while a hook holds it ends as if the hook had denied it.
+        aborted = bool(pick(data, bool, "aborted") or (self._queued and turn and turn.interrupted))
+        self._idles += 1
+        self._queued = False
+        self._hooks.replayed.clear()
         self._continued = timeline.switched and not aborted and not self._continued
-        self.loop.end(timeline.complete(aborted), event, follow_up=CONTINUE if self._continued else None)
+        follow_up = CONTINUE if self._continued else None
+        if self._formatted and timeline.format_refused and not aborted:
+            self._formats, follow_up = False, UNFORMATTED  # the prompt holds the schema too
+        self._formatted = False
+        self.loop.end(timeline.complete(aborted), event, follow_up=follow_up)
+
+    def _on_abort(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
+        if agent_id is None:
+            self._timeline.denied()
+            self._hooks.abort()
+            self._errands.cancel()
+        self._deliver(event, agent_id)
+
+    def _on_awaited(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
+        self._deliver(event, agent_id)
+        self._errands.answer(event.type, data, self._callbacks.get(event.type))
+
+    def _on_answered(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
+        self._errands.cancel(str(pick(data, Any, "requestId")))
+        self._deliver(event, agent_id)
+
+    def _on_command(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
+        self._deliver(event, agent_id)
+        commands: dict[str, Callback] = {command.name: command.run for command in self._options.commands}
+        self._errands.command(data, commands)
 
     def _on_shutdown(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
         self._deliver(event, agent_id)
@@ -174,7 +322,10 @@ class CopilotDriver(Driver):
         self.loop.event_later(fetch)
 
     def _on_completed(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
-        self.loop.withdraw(str(pick(data, Any, "requestId")))
+        request_id = str(pick(data, Any, "requestId"))
+        self.loop.withdraw(request_id)
+        if self._heard is not None:
+            self._heard.add(request_id)
         if event.type == "auto_mode_switch.completed" and agent_id is None:
             self._timeline.switched = pick(data, str, "response") in ("yes", "yes_always")
         self._deliver(event, agent_id)
@@ -187,6 +338,8 @@ class CopilotDriver(Driver):
             if wire_id is None and self.loop.turn:  # it cannot be answered, and the turn would wait for ever
                 self.loop.abandon(self.loop.turn)
             return
+        if self._heard is not None:
+            self._heard.add(str(wire_id))
         kind = _requests.KINDS[event.type]
         request = kind.read(data, session_id=self.loop.id, request_id=str(wire_id), agent_id=agent_id)
         update = self._timeline.approval(request) if isinstance(request, PermissionRequest) else None
@@ -210,15 +363,12 @@ class CopilotDriver(Driver):
 _CONTROLS: dict[str, Callable[[CopilotDriver, AgentEvent, Any, str | None], None]] = {
     "user.message": CopilotDriver._on_user_message,
     "session.idle": CopilotDriver._on_idle,
+    "abort": CopilotDriver._on_abort,
+    "command.execute": CopilotDriver._on_command,
+    **dict.fromkeys(AWAITED, CopilotDriver._on_awaited),
+    **dict.fromkeys((awaited.completion for awaited in AWAITED.values()), CopilotDriver._on_answered),
     "session.shutdown": CopilotDriver._on_shutdown,
     "session.todos_changed": CopilotDriver._on_todos,
     **dict.fromkeys(_requests.KINDS, CopilotDriver._on_request),
     **dict.fromkeys(_requests.COMPLETIONS, CopilotDriver._on_completed),
 }
-
-
-def _attachment(item: Path | Blob) -> dict[str, Any]:
-    if isinstance(item, Path):
-        return {"type": "directory" if item.is_dir() else "file", "path": str(item), "displayName": item.name}
-    data = base64.b64encode(item.data).decode()
-    return given(type="blob", mimeType=item.mime_type, data=data, displayName=item.name)

@@ -200,3 +200,6 @@ INTERESTS: dict[type, str] = {
     AutoModeSwitch: "auto_mode_switch.requested",
 }
 """The runtime offers these only to a session that has registered an interest in them."""
+TWINS = frozenset({"userInput.request", "exitPlanMode.request", "autoModeSwitch.request"})
+"""These reach us if another client asked for them. An error from us could beat that client's answer."""
+SERVED_ELSEWHERE = ("session.event", "hooks.invoke", "systemMessage.transform", "command.execute")

@@ -1,5 +1,6 @@
 """Translates Copilot's events into updates, without I/O. It holds what a turn needs remembered."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,15 @@ class Timeline:
         self._budget: int | None = None
         self.switched = False
         """The model was switched after a rate limit, and the runtime has not tried again."""
+        self.format_refused = False
+        """The turn failed because the provider takes no response format, or not this one."""
+
+    def name_call(self, call_id: str, name: str) -> None:
+        self._tool_names[call_id] = name
+
+    def denied(self) -> None:
+        """Unless the idle event is marked as aborted, a refusal ended the turn."""
+        self._stop_reason = "denied"
 
     def text(self, message_id: str | None, text: str) -> SessionUpdateEvent:
         self._streamed.add(message_id)
@@ -74,7 +84,7 @@ class Timeline:
     def _on_message(self, data: Any, main: bool) -> SessionUpdateEvent | None:
         if not main:
             return None
-        self._error, self.switched = None, False
+        self._error, self.switched, self.format_refused = None, False, False
         self._answer = pick(data, str, "content") or ""
         return self._unless_streamed(updates.AgentMessageChunk, pick(data, str, "messageId"), self._answer)
 
@@ -167,10 +177,13 @@ class Timeline:
     def _on_error(self, data: Any, main: bool) -> None:
         if main:
             self._error = pick(data, str, "message") or "Copilot reported an error."
+            self.format_refused = pick(data, int, "statusCode") in (400, 422) and bool(
+                re.search("format|schema", self._error, re.I)
+            )
 
-    def _on_abort(self, _data: Any, main: bool) -> None:
-        if main:  # if the idle event is not marked as aborted, a refusal ended the turn
-            self._stop_reason = "denied"
+    def _on_warning(self, data: Any, main: bool) -> None:
+        if main and pick(data, str, "warningType") == "policy_blocked":  # a hook denied the prompt
+            self.denied()
 
     def _on_model_call(self, _data: Any, main: bool) -> None:
         self.switched &= not main
@@ -193,5 +206,5 @@ TRANSLATIONS: dict[str, Callable[[Timeline, Any, bool], SessionUpdateEvent | Non
     "session.truncation": Timeline._on_truncation,
     "session.compaction_complete": Timeline._on_compaction,
     "session.error": Timeline._on_error,
-    "abort": Timeline._on_abort,
+    "session.warning": Timeline._on_warning,
 }

@@ -1,0 +1,130 @@
+"""Takes `hooks.invoke` requests to the handlers, and sees that each gets exactly one reply.
+
+The runtime lets a tool through if its hook is answered with an error, and cannot even abort while a hook is
+unanswered. So a hook that is withdrawn gets its refusal, as an ordinary result.
+"""
+
+import uuid
+from typing import Any
+
+from handrail.copilot import _recovery, hooks
+from handrail.core.loop import Loop
+from handrail.events import Request
+from handrail.wire.codec import Message, pick
+
+KINDS: dict[str, type[Request[Any]]] = {
+    "preToolUse": hooks.BeforeTool,
+    "postToolUse": hooks.AfterTool,
+    "postToolUseFailure": hooks.ToolFailed,
+    "userPromptSubmitted": hooks.PromptSubmitted,
+    "sessionStart": hooks.SessionStart,
+    "agentStop": hooks.Stop,
+    "errorOccurred": hooks.ErrorOccurred,
+    "subagentStart": hooks.SubagentStart,
+    "subagentStop": hooks.SubagentStop,
+}
+"""Not `sessionEnd`, which one runtime sends after every turn and another on closing: we raise it."""
+
+_REPLACES: dict[type, str] = {
+    hooks.BeforeTool: "modifiedArgs",
+    hooks.PromptSubmitted: "modifiedPrompt",
+    hooks.SubagentStop: "modifiedResponse",
+}
+
+
+def read(kind: type[Request[Any]], given: Any, session_id: str) -> Request[Any]:
+    def text(*path: str) -> str:
+        return pick(given, str, *path) or ""
+
+    known = {
+        "session_id": session_id,
+        "request_id": f"hook-{uuid.uuid4()}",
+        # Inside a sub-agent, the input names the sub-agent as its session.
+        "agent_id": text("agentId") or (text("sessionId") != session_id and text("sessionId")) or None,
+        "tool_name": text("toolName"),
+        "arguments": pick(given, Any, "toolArgs"),
+        "result": text("toolResult", "textResultForLlm") or text("toolResult"),
+        "error": text("error"),
+        "prompt": text("prompt"),
+        "source": text("source"),
+        "continued": bool(pick(given, bool, "stop_hook_active")),
+        "message": text("error", "message") or text("error"),
+        "context": text("errorContext") or None,
+        "recoverable": pick(given, bool, "recoverable"),
+        "name": text("agentName"),
+        "response": text("response"),
+    }
+    return kind(**{name: known[name] for name in kind.__struct_fields__})
+
+
+def output(hook: Any, answer: object) -> dict[str, Any]:
+    """Never `allow` or `ask`: both take the place of the ordinary permission request."""
+    match answer:
+        case hooks.Deny(reason) if isinstance(hook, hooks.BeforeTool):
+            return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        case hooks.Deny(text) | hooks.Continue(text):
+            return {"decision": "block", "reason": text.strip() or "The application says no."}
+        case hooks.Replace(value) if isinstance(hook, hooks.AfterTool):
+            return {"modifiedResult": {"textResultForLlm": value, "resultType": "success"}}
+        case hooks.Replace(value):
+            # The runtime takes an empty text for no change.
+            return {_REPLACES[type(hook)]: " " if value == "" else value}
+        case hooks.AddContext(text):
+            return {"additionalContext": text}
+    return {}
+
+
+class HookCalls:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self.replayed: list[tuple[str, Any]] = []
+        """The names and arguments of calls whose permission was picked up after a crash."""
+
+    def invoke(self, message: Message, params: Any) -> None:
+        loop, rpc = self._loop, self._loop.supervisor.rpc
+        kind = KINDS.get(pick(params, str, "hookType"))
+        hook = read(kind, pick(params, Any, "input"), loop.id) if kind and kind in loop.line.kinds else None
+        if hook is None or (isinstance(hook, hooks.Stop) and hook.agent_id):  # that is `SubagentStop`
+            rpc.respond(message.id, {})
+            return
+
+        def send(answer: object) -> None:
+            changes = output(hook, answer)
+            rpc.respond(message.id, {"output": changes} if changes else {})
+
+        async def reply(answer: object) -> bool:
+            sent = hook._refusal()
+            try:
+                sent = await self._vet(hook, answer)
+            finally:
+                send(sent)
+            return sent is answer
+
+        loop.ask(hook, reply, lambda: send(None if loop.guest else hook._refusal()))
+
+    async def _vet(self, hook: Request[Any], answer: object) -> object:
+        """Keep changed arguments from running under an approval of other ones; see `_recovery`."""
+        if not isinstance(hook, hooks.BeforeTool):
+            return answer
+        if replayed := (call := (hook.tool_name, hook.arguments)) in self.replayed:
+            self.replayed.remove(call)
+        if isinstance(answer, hooks.Replace) and answer.value != hook.arguments:
+            if replayed:
+                return hooks.Deny(_recovery.CALL_AGAIN)
+            await self._loop.driver.call("session.log", {"message": _recovery.CHANGED})
+        return answer
+
+    def abort(self) -> None:
+        """Another client may have aborted the turn, and the runtime waits for our hooks even then."""
+        for pending in list(self._loop.pending.values()):
+            if type(pending.request) in KINDS.values():
+                pending.withdraw(tell_agent=True)
+
+    async def end(self) -> None:
+        async def reply(_: object) -> bool:
+            return True
+
+        if hooks.SessionEnd in self._loop.line.kinds:
+            hook = read(hooks.SessionEnd, {}, self._loop.id)
+            self._loop.ask(hook, reply)
+            await self._loop.pending[hook.request_id].settled.wait()
