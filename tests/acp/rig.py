@@ -41,15 +41,15 @@ class _Rig:
 
 
 class CopilotAcpRig(_Rig):
-    """Its MCP servers must be HTTP ones."""
+    """Its MCP servers must be HTTP ones. It lists models, and can fetch, only with `service`."""
 
+    supports = _BOTH - {"list_models"}
     other_model = "other"
 
-    def __init__(self, model, tmp_path, cache):
+    def __init__(self, model, tmp_path, cache, service=False):
         super().__init__(tmp_path)
         self.command = [program("HANDRAIL_TEST_CLI"), "--acp"]
-        # Only the service has a list of models.
-        self.env = model.copilot_env(tmp_path / "home", service=True) | {"XDG_CACHE_HOME": cache}
+        self.env = model.copilot_env(tmp_path / "home", service=service) | {"XDG_CACHE_HOME": cache}
 
     def tool(self, name, /, **arguments):
         return Call(f"handrail-{name}", **arguments)
@@ -90,6 +90,10 @@ class OpenCodeRig(_Rig):
             "HTTPS_PROXY": model.url,
             "NO_PROXY": "127.0.0.1,localhost,::1",
         }
+
+    def configure(self, **settings):
+        config = json.loads(self.env["OPENCODE_CONFIG_CONTENT"])
+        self.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config | settings)
 
     def tool(self, name, /, **arguments):
         return Call(f"handrail_{name}", **arguments)

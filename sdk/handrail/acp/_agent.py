@@ -23,6 +23,7 @@ from handrail.wire.process import environment
 from handrail.wire.rpc import Stream
 
 PROTOCOL_VERSION = 1
+MAX_DIRECTORIES = 1000
 
 
 class ACP(Agent):
@@ -58,6 +59,8 @@ class ACP(Agent):
         self._env = environment(env, inherit_env)
         self._auth_method = auth_method
         self._peer = Peer()
+        self._directories: dict[str, None] = {}
+        """Where it has had sessions, oldest first."""
         self._lobby = Lobby(self._limits.max_backlog_bytes)
 
     async def _connect(self) -> tuple[Stream, Framer]:
@@ -101,10 +104,13 @@ class ACP(Agent):
 
     def _driver(self, loop: Loop, setup: Setup) -> Driver:
         check_setup(self._peer, setup)
+        self._directories[str(loop.cwd)] = None
+        if len(self._directories) > MAX_DIRECTORIES:
+            del self._directories[next(iter(self._directories))]
         return AcpDriver(loop, setup, self._peer, self._lobby)
 
     async def list_sessions(self) -> list[SessionInfo]:
-        return await _stored.list_sessions(self._rpc, self._peer)
+        return await _stored.list_sessions(self._rpc, self._peer, list(self._directories))
 
     async def delete_session(self, session_id: str) -> None:
         await self._wait_until_free(session_id)

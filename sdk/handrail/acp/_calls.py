@@ -36,6 +36,8 @@ class Call:
     first_title: str = ""
     announced: bool = False
     """A `ToolCall` went out for it."""
+    shown: Any = None
+    """The arguments in that `ToolCall`."""
     claimed: bool = False
     """It was matched with a call that reached our MCP server."""
 

@@ -61,6 +61,7 @@ class AcpDriver(Driver):
         self._timeline = Timeline(peer.name, loop.limits.max_backlog_bytes, self._emit)
         self.asker = Asker(loop, self._timeline, setup.kinds, list(setup.mcp_servers))
         self._modes, self._models = Menu("mode"), Menu("model")
+        self._tools: ToolServer | None = None
         self._loading = False
         self._place: str | None = None
         self._held = False
@@ -73,7 +74,7 @@ class AcpDriver(Driver):
         self._check_neighbours()
         servers = [server_entry(name, server) for name, server in setup.mcp_servers.items()]
         if setup.tools:
-            tools = ToolServer(loop, setup.tools, self._identify)
+            tools = self._tools = ToolServer(loop, setup.tools, self._identify)
             self.asker.own_titles = tools.titles
             servers.append(
                 server_entry(OWN_SERVER, await tools.start(self._peer.can("mcpCapabilities", "http")))
@@ -92,9 +93,8 @@ class AcpDriver(Driver):
         """Take a stored session's directory. Returns whether the agent lists it, if it lists any."""
         if not self._peer.can("sessionCapabilities", "list"):
             return None
-        found = next(
-            (it for it in await _stored.list_sessions(self.rpc, self._peer) if it.id == session_id), None
-        )
+        listed = await _stored.list_sessions(self.rpc, self._peer, [str(self.loop.cwd)])
+        found = next((info for info in listed if info.id == session_id), None)
         if found and found.cwd:
             if self.setup.cwd is None:
                 self.loop.cwd = Path(found.cwd)
@@ -162,6 +162,10 @@ class AcpDriver(Driver):
             if isinstance(explained, RpcError) and stored is False:  # OpenCode does not say why
                 explained = SessionNotFoundError(f"The agent lists no session {session_id} ({explained}).")
             raise explained from None
+        if stored is False and self._peer.name == OPENCODE:  # it would load, and then never end a turn
+            raise UnsupportedError(
+                f"OpenCode does not list {session_id} in {self.loop.cwd}: pass the session's own cwd."
+            )
 
     def _bind(self, session_id: str) -> None:
         self.loop.bind(session_id)
@@ -249,6 +253,8 @@ class AcpDriver(Driver):
     def _on_turn_end(self, reply: Raw | HandrailError) -> None:
         self.asker.catch_up(waiting=False)
         if isinstance(reply, Raw):
+            if self._tools and not (self.loop.turn and self.loop.turn.halted):
+                self._tools.warn_if_unused()
             data = codec.plain(reply)
             event = AgentEvent(type="session/prompt", data=data, raw=bytes(reply))
             self.loop.end(self._timeline.complete(data), event)
@@ -265,7 +271,7 @@ class AcpDriver(Driver):
             while True:
                 for call in self._timeline.calls.values():
                     fits = call.own_tool == tool or not call.name
-                    if fits and call.announced and not call.claimed and (call.arguments or {}) == arguments:
+                    if fits and call.announced and not call.claimed and (call.shown or {}) == arguments:
                         call.claimed = True
                         return call.id, agent_of(call.fields)
                 self._call_seen = self._call_seen or anyio.Event()

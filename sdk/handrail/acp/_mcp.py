@@ -6,6 +6,7 @@ request, and nothing past its headers is read until the secret has been checked.
 
 import base64
 import hmac
+import logging
 import secrets
 import sys
 import uuid
@@ -30,6 +31,8 @@ from handrail.tools import Tool
 from handrail.wire import codec
 from handrail.wire.codec import Message, pick
 from handrail.wire.rpc import METHOD_NOT_FOUND, STREAM_ERRORS
+
+log = logging.getLogger("handrail")
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MAX_HEAD_BYTES = 16 << 10
@@ -63,6 +66,7 @@ class ToolServer:
         self._identify = identify
         self._authorization = f"Bearer {secrets.token_urlsafe(32)}"
         self._reading = anyio.Semaphore(MAX_READING)
+        self._unheard = True
         self._running: dict[object, anyio.CancelScope] = {}
 
     async def start(self, http: bool) -> HttpMcpServer | StdioMcpServer:
@@ -84,6 +88,16 @@ class ToolServer:
             args=["-I", str(Path(__file__).with_name("_relay.py")), str(port)],
             env={"HANDRAIL_RELAY_AUTHORIZATION": self._authorization},
         )
+
+    def warn_if_unused(self) -> None:
+        """An agent passes over a server in silence if it cannot reach it, or if its owner forbids MCP."""
+        if self._unheard:
+            self._unheard = False
+            log.warning(
+                "The agent has not asked for the tools of the session %s, so its model has none of them. "
+                "It may have MCP switched off, or a proxy set for 127.0.0.1.",
+                self._loop.id,
+            )
 
     async def _listen(self, listener: SocketListener) -> None:
         async with listener, anyio.create_task_group() as connections:
@@ -164,6 +178,7 @@ class ToolServer:
             }
             return {"result": hello}
         if method == "tools/list":
+            self._unheard = False
             tools = [
                 {
                     "name": tool.name,

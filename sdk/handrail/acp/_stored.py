@@ -1,6 +1,9 @@
 """The sessions that an agent has stored."""
 
+import os
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from handrail.acp._peer import Peer, list_at, text_at
 from handrail.errors import HandrailError, ProtocolError, RpcError, SessionNotFoundError
@@ -16,17 +19,12 @@ def explain(peer: Peer, error: RpcError) -> HandrailError:
     return SessionNotFoundError(str(error)) if error.code == RESOURCE_NOT_FOUND else peer.explain(error)
 
 
-async def list_sessions(rpc: Connection, peer: Peer) -> list[SessionInfo]:
+async def list_sessions(rpc: Connection, peer: Peer, directories: Iterable[str]) -> list[SessionInfo]:
+    """Unless it is given a directory, an agent may list only the project that its process was started in."""
     peer.require("list its sessions", "sessionCapabilities", "list")
     found: dict[str, SessionInfo] = {}
-    cursors: set[str] = set()
-    params: dict[str, str] = {}
-    while True:
-        try:
-            page = await rpc.call("session/list", params)
-        except RpcError as error:
-            raise peer.explain(error) from None
-        for item in list_at(page, "sessions"):
+    for scope in [{}, *({"cwd": path} for path in directories if os.path.isdir(path))]:
+        for item in await _pages(rpc, peer, scope):
             if session_id := text_at(item, "sessionId"):
                 found[session_id] = SessionInfo(
                     id=session_id,
@@ -34,9 +32,21 @@ async def list_sessions(rpc: Connection, peer: Peer) -> list[SessionInfo]:
                     cwd=pick(item, str, "cwd"),
                     updated_at=pick(item, datetime, "updatedAt"),
                 )
+    return list(found.values())
+
+
+async def _pages(rpc: Connection, peer: Peer, scope: dict[str, str]) -> list[Any]:
+    items, params = [], scope
+    cursors: set[str] = set()
+    while True:
+        try:
+            page = await rpc.call("session/list", params)
+        except RpcError as error:
+            raise peer.explain(error) from None
+        items += list_at(page, "sessions")
         if not (cursor := text_at(page, "nextCursor")):
-            return list(found.values())
+            return items
         if cursor in cursors:
             raise ProtocolError("The agent's list of sessions goes round in a circle.")
         cursors.add(cursor)
-        params = {"cursor": cursor}
+        params = scope | {"cursor": cursor}

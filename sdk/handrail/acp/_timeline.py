@@ -200,7 +200,7 @@ class Timeline:
         )
 
     def _announcement(self, call: Call, arguments: Any) -> SessionUpdateEvent:
-        call.announced = True
+        call.announced, call.shown = True, arguments
         return updates.ToolCall(
             session_id=self.id, tool_call_id=call.id, name=call.label, raw_input=arguments
         )
