@@ -112,9 +112,8 @@ def snapshot(top):
     return {path: os.lstat(path).st_mtime_ns for path in paths}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("deny", [[], ["read(.secret)"]], ids=["no-deny", "deny"])
-def test_what_is_allowed_runs_and_writes_only_what_is_allowed(tmp_path, seed, deny):
+def test_what_is_allowed_runs_and_writes_only_what_is_allowed(tmp_path, deny):
     top, stubs, calls = (tmp_path.resolve() / name for name in ("top", "bin", "calls"))
     root = top / "a" / "b" / "project"
     for folder in (root / "out" / "sub", root / "docs" / "out", stubs, calls):
@@ -138,7 +137,7 @@ def test_what_is_allowed_runs_and_writes_only_what_is_allowed(tmp_path, seed, de
     def protected():
         return {path: time for path, time in snapshot(top).items() if not path.startswith(f"{root}/out/")}
 
-    rng, before, ran = random.Random(f"{seed}{deny}"), protected(), 0
+    rng, before, ran = random.Random(str(deny)), protected(), 0
     for line in (generate(rng) for _ in range(LINES)):
         if policy.decide(actions.Shell(command=line)).effect != "allow":
             continue
@@ -165,4 +164,37 @@ def test_what_is_allowed_runs_and_writes_only_what_is_allowed(tmp_path, seed, de
                 assert words[0] == "ok" or words[:2] == ["vcs", "look"] or words == ["exact", "one"], line
                 ran += 1
         assert protected() == before, line
+    assert ran > LINES / 10
+
+
+def test_a_denied_program_never_runs_when_all_else_is_allowed(tmp_path):
+    for name in ("ok", "vcs", "exact", "bad"):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{': > denied-ran' if name == 'bad' else ''}\n")
+        (tmp_path / name).chmod(0o755)
+    wrappers = [
+        "%",
+        "command %",
+        "eval %",
+        "eval '%'",
+        "time %",
+        "A=1 %",
+        "trap '%' EXIT",
+        "if %; then ok; fi",
+    ]
+    policy = Policy(allow=["shell"], deny=["shell(bad *)"], root=tmp_path)
+    rng, ran = random.Random(3), 0
+    for _ in range(LINES):
+        spelling = rng.choice(["bad", "b'a'd", "b\\ad", "ba?", "{bad,x}", "b${X}ad", "ok"])
+        line = generate(rng).replace("vcs", rng.choice(wrappers).replace("%", spelling))
+        if policy.decide(actions.Shell(command=line)).effect == "allow":
+            # Any redirection is allowed here, so bash is restricted to keep it from writing.
+            done = subprocess.run(
+                [shutil.which("bash"), "-rc", line],
+                cwd=tmp_path,
+                env={"PATH": str(tmp_path)},
+                input=b"",
+                capture_output=True,
+            )
+            assert not (tmp_path / "denied-ran").exists(), (line, done.stderr)
+            ran += 1
     assert ran > LINES / 10

@@ -157,6 +157,7 @@ git reset HEAD~1 --hard
 git reset --har
 git clean -d -f
 git clean -xdf
+git clean --force -d
 kubectl -n prod delete pod x
 cat ./src/../.env
 cat .ENV
@@ -218,6 +219,7 @@ timeout 5 env A=1 pytest
 echo x | xargs cat
 echo 'rm x' | sh
 uv run rm x
+cat /dev/stderr 2>>src/log
 ssh host 'make && rm x'
 cd src && ./build.sh
 cd src && python check.py
@@ -294,7 +296,8 @@ echo x > src/-x && cd src && pytest -- *x
 printf -v PATH src
 printf %n PATH
 test -v 'a[$(curl x)]'
-""") + ["", "pytest\rcurl x", "pytest\0; x", "echo \ud800", "git\u00a0log", "echo a\x0b#; curl x"]
+""")
+ASKED += ["", "pytest\rcurl x", "pytest\0; x", "echo \ud800", "git\u00a0log", "echo a\x0b#; curl x"]
 
 
 @pytest.fixture
@@ -333,6 +336,12 @@ def test_deny_rules_hold_when_every_command_is_allowed(root):
         "git add .",
     ]
     assert [line for line in usual if decide(policy, line).effect != "allow"] == []
+
+
+def test_a_denied_script_is_not_allowed_through_a_shell(root):
+    policy = Policy(allow=["shell"], deny=["shell(./deploy.sh *)"], root=root)
+    lines = ["bash -e deploy.sh", ". ./deploy.sh", "source <(echo x)", "source .venv/bin/activate"]
+    assert [decide(policy, line).effect for line in lines] == ["ask", "ask", "ask", "allow"]
 
 
 def test_only_the_bare_rule_allows_what_is_not_understood(root):
@@ -402,7 +411,7 @@ def test_a_line_past_a_limit_is_asked_about(policy, line, limit):
 def test_lines_within_the_limits_are_judged(policy):
     assert decide(policy, "( " * 50 + "pytest" + " )" * 50).effect == "allow"
     assert decide(policy, "echo '" + "x" * 65_000 + "'").effect == "allow"
-    assert decide(policy, "pytest && " * 300 + "rm x").effect == "deny"
+    assert decide(policy, "git status && " * 4000 + "rm x").effect == "deny"
 
 
 def test_a_line_that_stalls_the_parser_ends(policy):

@@ -12,7 +12,8 @@ from handrail.policy._programs import HERE, Usage
 from handrail.policy._tokens import Reading
 from handrail.policy._words import Word
 
-FREE = {"/dev/null", "/dev/stdout", "/dev/stderr"}
+# Not /dev/stdout: through it, a command could read a file that it may only append to.
+_FREE = {"/dev/null", "/dev/stdin"}
 _SEARCHERS = {"rg", "ag", "ack", "rgrep", "ugrep"}
 _GREPS = {"grep", "egrep", "fgrep", "zgrep"}
 _READ_TREES = {"tar", "zip", "7z", "cp", "rsync", "scp", "diff", "mv"}
@@ -74,7 +75,7 @@ class Arguments:
         for path in paths:
             self.reading.check()
             resolved = self.judge.files.resolve(path, self.directory)
-            if path not in FREE and (resolved is None or not self.judge.permit("read", resolved)):
+            if path not in _FREE and (resolved is None or not self.judge.permit("read", resolved)):
                 return self.judge.show(resolved) if resolved else quote(path)
         if usage.searches:
             self.trees("read", usage.paths, follow=usage.follows, only=usage.only, needs_rule=True)
@@ -97,7 +98,7 @@ class Arguments:
         for value in {word.text, *self.values(word)}:
             for text in dict.fromkeys(_spellings(value) if packed else [value]):
                 self.reading.check()
-                if not text or text in FREE or text == "/dev/stdin":
+                if not text or text in _FREE:
                     continue
                 for directory in (
                     {self.directory, self.judge.root} if self.is_git and ":" in value else [self.directory]

@@ -5,24 +5,27 @@ from collections.abc import Sequence
 from typing import Literal
 
 from handrail.policy import _git
-from handrail.policy._rules import Rule, program
+from handrail.policy._rules import Rule
 from handrail.policy._words import Word
 
 Match = Literal["yes", "maybe", "no"]
+
+_SYNONYMS = (("-f", "--force"), ("-r", "-R", "--recursive"))
 
 
 def allows(rule: Rule, words: Sequence[Word]) -> bool:
     count = len(rule.words)
     if len(words) < count or (len(words) > count and not rule.more):
         return False
+    if count and rule.words[0] != words[0].text:  # The quick way out for nearly every rule.
+        return False
     return all(word.text == text and word.literal for text, word in zip(rule.words, words, strict=False))
 
 
 def restricts(rule: Rule, name: str, arguments: Sequence[Word]) -> Match:
+    """Whether a rule for the program `name` holds for these arguments."""
     if not rule.words:
         return "yes"
-    if program(rule.words[0]) != name:
-        return "no"
     wanted = rule.words[1:]
     if name == "git" and not (wanted and wanted[0].startswith("-")):
         call = _git.split(arguments)
@@ -46,6 +49,7 @@ def _restricts(rule: Rule, arguments: Sequence[Word], *, guess: bool) -> bool:
     if guess and not all(word.known for word in arguments):
         return True
     given = [word.text for word in arguments if word.text.startswith("-")]
+    given += [each for group in _SYNONYMS if any(_has_option(one, given) for one in group) for each in group]
     return all(_has_option(text, given) for text in wanted if text.startswith("-"))
 
 

@@ -83,7 +83,7 @@ _PROGRAMS = {
     "comm": _Options("123"),
     "cmp": _Options("bls", "silent quiet"),
     "diff": _Options(
-        "abBciNpqrsuwyU:C:x:", "brief recursive unified color new-file side-by-side ignore-all-space exclude="
+        "abBciNpqrsuwyU:C:x:", "brief recursive unified color side-by-side ignore-all-space exclude="
     ),
     "stat": _Options("Ltc:", "dereference terse format= printf="),
     "file": _Options("biL", "brief mime mime-type mime-encoding"),
@@ -102,7 +102,8 @@ _PRINT_LINES = re.compile(r"(?:(?:\d+|\$)(?:,(?:\+?\d+|\$))?[pq];? ?)+")
 _FIND_FLAGS = """( ) ! , -not -a -and -o -or -print -print0 -ls -prune -quit -empty -true -false -depth -xdev
     -mount -readable -writable -executable -daystart"""
 _FIND_VALUED = """-name -iname -path -ipath -wholename -regex -iregex -regextype -lname -type -maxdepth
-    -mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newermt -perm -user -group -links -printf -newer"""
+    -mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newermt -perm -user -group -links
+    -printf -newer"""
 
 
 def usage(name: str, arguments: Sequence[Word]) -> Usage | None:

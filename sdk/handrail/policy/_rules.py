@@ -76,7 +76,13 @@ class Rules:
         self.restricting = {
             k: [r for r in rules if r.kind == k and r.effect != "allow"] for k in _KINDS.values()
         }
+        self._by_program: dict[str | None, list[Rule]] = {}
+        for rule in self.restricting["shell"]:
+            self._by_program.setdefault(program(rule.words[0]) if rule.words else None, []).append(rule)
         self.blanket = {rule.kind: rule for rule in rules if rule.bare and rule.effect == "allow"}
+
+    def restricting_program(self, name: str) -> list[Rule]:
+        return [*self._by_program.get(name, ()), *self._by_program.get(None, ())]
 
 
 def _read_all(effect: Effect, texts: Iterable[str]) -> Iterable[Rule]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import attrs
 
 from handrail.policy import _commands, _git, _programs
-from handrail.policy._arguments import FREE, Arguments
+from handrail.policy._arguments import Arguments
 from handrail.policy._judge import Judge, quote
 from handrail.policy._paths import below
 from handrail.policy._rules import Rule, program
@@ -23,6 +23,7 @@ Places = frozenset[str | None]
 
 _ANYWHERE: Places = frozenset([None])
 _MAX_PLACES = 16
+_FREE = {"/dev/null", "/dev/stdout", "/dev/stderr"}
 _MOVES = {"pushd", "popd", "eval", "builtin", "command", "time", "trap"}
 _RELINKS = {"ln", "mv", "cp"}
 # Builtins that take a variable's name, whose subscript bash would run: `test -v 'a[$(rm x)]'`.
@@ -75,8 +76,10 @@ class _Shell:
 
     def not_understood(self, what: str) -> None:
         shown = quote(what)[1:-1]
-        self.lacks_rule(f"The policy cannot analyse {shown}. Use plain commands with literal arguments.")
-        self.judge.unknown(f"what is hidden by {shown}", "shell", "read", "write")
+        if self.blanket:
+            self.judge.unknown(f"what is hidden by {shown}", "shell", "read", "write")
+        else:
+            self.judge.ask(f"The policy cannot analyse {shown}. Use plain commands with literal arguments.")
 
     def inside(self, place: str | None) -> bool:
         path = place and self.judge.files.resolve(place)
@@ -182,7 +185,7 @@ class _Shell:
         return [Arguments(self.judge, self.reading, each or self.judge.root, is_git) for each in directories]
 
     def redirection(self, kind: str, target: Word, places: Places) -> None:
-        if target.literal and target.text in (FREE if kind == "write" else {"/dev/null"}):
+        if target.literal and target.text in (_FREE if kind == "write" else {"/dev/null"}):
             return
         if not target.literal or self.relinked or (None in places and not target.text.startswith("/")):
             what = f"a redirection to {quote(target.source)}, which may lead anywhere"
@@ -259,7 +262,7 @@ class _Shell:
         name, arguments = program(words[0].text), words[1:]
         if name.startswith("git-"):
             self.restrict([Word("git"), Word(name[4:]), *arguments], certain=certain)
-        for rule in self.judge.rules.restricting["shell"]:
+        for rule in self.judge.rules.restricting_program(name):
             if (match := _commands.restricts(rule, name, arguments)) != "no":
                 self.judge.restrict(rule, _shown(words), certain=certain and match == "yes")
 

@@ -22,7 +22,8 @@ with needs_extra("policy"):
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 50
 _MAX_BARS = 1000  # The parser's recovery from an error takes quadratic time and memory in a pipeline.
-_CPU_SECONDS = 1.0
+_PARSER_SECONDS = 1.0
+_CPU_SECONDS = 3.0
 
 _BASH = Language(tree_sitter_bash.language())
 _OPERATOR = re.compile(rb"[;&|<>()]+|[<>]&-|<<-")
@@ -78,8 +79,13 @@ def tokenize(line: str, reading: Reading, depth: int) -> list[Token]:
     if data.decode() != line:
         reading.doubts("a character that a command cannot hold")
 
+    deadline = time.thread_time() + _PARSER_SECONDS
+
     def feed(offset: int, _point: object) -> bytes:
-        return data[offset : offset + 512] if time.thread_time() < reading.deadline else b""
+        if time.thread_time() > min(deadline, reading.deadline):
+            reading.deadline = 0  # Raising here would be lost in the parser, so the text just ends.
+            return b""
+        return data[offset : offset + 512]
 
     root = Parser(_BASH).parse(data if len(data) <= 512 else feed).root_node
     reading.check(depth + (_depth(root) if root.descendant_count + depth > MAX_DEPTH else 0))

@@ -64,6 +64,9 @@ def unwrap(name: str, arguments: Sequence[Word]) -> Inner | None:
         return _shell(arguments)
     if name == "eval":
         return Inner(scripts=[_joined([word for word in arguments if word.text != "--"])])
+    if name in ("source", ".") and arguments:
+        piped = not arguments[0].literal or arguments[0].text.startswith(("/dev/", "/proc/"))
+        return Inner(reads_stdin=piped, suspects=arguments)
     if name == "trap":
         return Inner(scripts=[word for word in arguments if not word.text.startswith("-")][:1])
     if name == "alias":
@@ -149,10 +152,11 @@ def _shell(arguments: Sequence[Word]) -> Inner:
                 # Options such as `-O dotglob` change what the script means.
                 plain = not set(letters) - set("celuxvo")
                 return Inner(scripts=[Word(word.text, known=word.literal and plain)])
-            return Inner(reads_stdin="s" in letters or word.text.startswith(("/dev/", "/proc/")))
+            piped = "s" in letters or word.text.startswith(("/dev/", "/proc/"))
+            return Inner(reads_stdin=piped, suspects=[word, *words])
         if not word.text.startswith("--"):
             letters += word.text[1:]
-        if re.fullmatch(r"[-+]\w*[oO]\w*|--rcfile|--init-file", word.text):
+        if re.match(r"[-+]\w*[oO]|--rcfile|--init-file", word.text):
             letters += "" if next(words, UNKNOWN).text == "pipefail" else "?"
     return Inner(reads_stdin=True)
 
