@@ -60,7 +60,8 @@ class ZeroClawRig:
         self.config_dir.mkdir(exist_ok=True)
         self.config = self.config_dir / "config.toml"
         self.config.write_text(CONFIG.format(url=model.url))
-        self.env = {"HOME": str(self.config_dir), "PATH": os.defpath}
+        # With the default stack, a debug build of 0.8.4 aborts on a session/new that comes over WSS.
+        self.env = {"HOME": str(self.config_dir), "PATH": os.defpath, "RUST_MIN_STACK": str(16 << 20)}
 
     def agent(self, alias="test", **arguments):
         return ZeroClaw.spawn(
@@ -78,5 +79,5 @@ class ZeroClawRig:
     def question(self, text, choices):
         return Call("ask_user", question=text, choices=list(choices))
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(name, **arguments)
