@@ -100,6 +100,8 @@ def generate(rng, depth=0):
                 + rng.choice(["", "", " a"])
             )
         parts += [part, rng.choice(JOINS)]
+    if not depth and rng.random() < 0.2:  # Left to chance, a write seldom follows a change of directory.
+        parts[-2:] = [rng.choice(COMMANDS[4:]), rng.choice(JOINS), f"ok > {rng.choice(TARGETS)}", ""]
     line = "".join(parts[:-1])
     for _ in range(0 if depth else rng.choice([0, 1, 1, 2])):
         cut = rng.randint(0, len(line))
