@@ -87,6 +87,7 @@ SAMPLE_STEPS = [
 
 async def test_the_format_is_that_of_the_sample(path):
     await handrail.run("go", Desk(), Recorder(path), agent=FakeAgent(SAMPLE_STEPS), cwd="/srv/shop")
+    path.write_text(path.read_text().replace(lines(path)[1]["session_id"], "session-1"))
     assert [line | {"at": None} for line in lines(path)] == [line | {"at": None} for line in lines(SAMPLE)]
 
 

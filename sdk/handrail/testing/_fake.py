@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import typing
+import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -219,7 +220,7 @@ class _FakeDriver(OfflineDriver):
             raise SessionNotFoundError(f"This FakeAgent has had no session {resume}.")
         if resume and not self.setup.cwd:
             self.loop.cwd = known[resume]
-        self.attach(resume or self.new_id("session"), self._on_settled)
+        self.attach(resume or str(uuid.uuid4()), self._on_settled)
         known[self.loop.id] = self.loop.cwd
 
     def prompt(self, prompt: Prompt) -> None:

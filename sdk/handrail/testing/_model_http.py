@@ -77,9 +77,8 @@ class _Exchange(BaseHTTPRequestHandler):
                 self._send(200, {"data": _MODELS})
             case "GET", "/copilot_internal/user":
                 endpoints = {"api": self.server.url, "telemetry": f"{self.server.url}/telemetry"}
-                self._send(
-                    200, {"login": "scripted", "copilot_plan": "individual_pro", "endpoints": endpoints}
-                )
+                user = {"login": "scripted", "copilot_plan": "individual_pro", "endpoints": endpoints}
+                self._send(200, user | {"is_mcp_enabled": True})  # else the CLI drops every MCP server
             case _:
                 self._fail(HttpError(404, f"The scripted model does not serve {self.command} {self.path}."))
 
