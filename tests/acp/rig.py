@@ -50,6 +50,7 @@ class CopilotAcpRig(_Rig):
         super().__init__(tmp_path)
         self.command = [program("HANDRAIL_TEST_CLI"), "--acp"]
         self.env = model.copilot_env(tmp_path / "home", service=service) | {"XDG_CACHE_HOME": cache}
+        self.env["TMPDIR"] = str(tmp_path / "home")  # where it saves attachments
 
     def tool(self, name, /, **arguments):
         return Call(f"handrail-{name}", **arguments)

@@ -4,6 +4,7 @@ Agents mix their own words with the model's. A title is often the model's, and a
 keys that the tool ignores, so neither is believed unless we know how that agent makes it.
 """
 
+import re
 import shlex
 from collections.abc import Iterable
 from typing import Any
@@ -64,10 +65,10 @@ class Call:
             return name
         if self.agent == OPENCODE:
             return self.first_title
-        if self.agent == COPILOT and " " not in self.first_title:
+        if self.agent == COPILOT and re.fullmatch(r"[\w-]+", self.first_title):
             # The title is the model's `description` if there is one, else a phrase or the tool's name.
             written = _json.encode(self.first_title)[1:-1] in _json.encode(self.arguments)
-            return "" if written else self.first_title
+            return "" if written or pick(self.arguments, Any, "description") is not None else self.first_title
         return ""
 
     @property
@@ -95,8 +96,9 @@ def is_own(asked: Any, call: Call, titles: dict[str, str]) -> bool:
     title = text_at(asked, "title")
     if call.agent == COPILOT:  # it names no server, but quotes a title that the model never sees
         return text_at(asked, "kind") == "other" and title in titles.values()
-    if call.agent == OPENCODE:
-        return call.own_tool in titles and text_at(asked, "kind") == "other" and title == call.name
+    if call.agent == OPENCODE:  # a request without input has the name of its permission for a title
+        bare = text_at(asked, "kind") == "other" and not asked.get("rawInput")
+        return bare and title == call.name and call.own_tool in titles
     return _tool_of(OWN_SERVER, _stated_name(asked) or call.name, call.agent) in titles
 
 

@@ -3,6 +3,7 @@
 import base64
 import mimetypes
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,6 +19,12 @@ from handrail.responses import Blob
 
 OWN_SERVER = "handrail"
 """The name of the MCP server that carries the user's tools."""
+NOT_A_COMMAND = "\u2060"
+"""Invisible, and keeps a prompt from being run as a command such as `/allow-all`, which ends all asking."""
+MAX_IMAGE_BYTES = 20 << 20
+"""A larger image goes as a link, like any other file."""
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_COMMAND = re.compile(r"[\s\ufeff]*/")
 
 
 def check_setup(peer: Peer, setup: Setup) -> None:
@@ -57,15 +64,25 @@ def _pairs(mapping: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def prompt_blocks(peer: Peer, prompt: Prompt) -> list[dict[str, Any]]:
-    attached = (_link(item) if isinstance(item, Path) else _inline(peer, item) for item in prompt.attachments)
-    return [{"type": "text", "text": prompt.text}, *attached]
+    attached = (
+        _file(peer, item) if isinstance(item, Path) else _inline(peer, item) for item in prompt.attachments
+    )
+    guard = NOT_A_COMMAND if _COMMAND.match(prompt.text) else ""
+    return [{"type": "text", "text": guard + prompt.text}, *attached]
 
 
-def _link(path: Path) -> dict[str, Any]:
+def _file(peer: Peer, path: Path) -> dict[str, Any]:
     link = {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
     # The table takes source files such as `.ts` and `.json` for media, which agents then do not read as text.
     media_type = mimetypes.guess_type(path.name)[0] or ""
-    if media_type.startswith("image/") or media_type == "application/pdf":
+    if (
+        media_type in _IMAGES
+        and peer.can("promptCapabilities", "image")
+        and path.is_file()
+        and path.stat().st_size <= MAX_IMAGE_BYTES
+    ):
+        return _inline(peer, Blob(data=path.read_bytes(), mime_type=media_type))  # a link may not be opened
+    if media_type in (*_IMAGES, "application/pdf"):
         link["mimeType"] = media_type
     return link
 

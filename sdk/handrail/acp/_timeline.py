@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from handrail import _json, updates
 from handrail.acp._calls import Call
 from handrail.acp._peer import COPILOT, OPENCODE, list_at, text_at
+from handrail.acp._setup import NOT_A_COMMAND
 from handrail.errors import BacklogError, UnsupportedError
 from handrail.results import Message
 from handrail.updates import SessionUpdateEvent, TurnComplete, TurnUsageTotals
@@ -80,7 +81,8 @@ class Timeline:
         if tag in ("user_message_chunk", "agent_message_chunk"):
             if not agent_of(update) and not _for_model_only(update):
                 role = "user" if tag == "user_message_chunk" else "assistant"
-                self.transcript.add(role, text_at(update, "content", "text"), text_at(update, "messageId"))
+                text = text_at(update, "content", "text").removeprefix(NOT_A_COMMAND)
+                self.transcript.add(role, text, text_at(update, "messageId"))
         elif tag == "tool_call":
             self.transcript.end_message()
         else:
@@ -143,10 +145,13 @@ class Timeline:
         return replace(done, stop_reason="denied") if self.rejected and reason == "end_turn" else done
 
     def _main_text(self, update: Any) -> str:
-        # Copilot sends its notices and its sub-agents' words unmarked, while the model waits for a tool.
-        if agent_of(update) or (self._agent == COPILOT and self.calls):
-            return ""
-        return text_at(update, "content", "text")
+        text = "" if agent_of(update) else text_at(update, "content", "text")
+        if self._agent == COPILOT and self.calls:
+            # It sends its notices and its sub-agents' words unmarked, while the model waits for a tool.
+            delegated = any(text_at(call.arguments, "agent_type") for call in self.calls.values())
+            if delegated or text.startswith(("Info: ", "Warning: ")):
+                return ""
+        return text
 
     def _on_text(self, update: Any) -> SessionUpdateEvent | None:
         if "_meta" in update and (usage := pick(update, dict, "_meta", "usage")):  # Qwen Code, for each call
