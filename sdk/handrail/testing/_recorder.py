@@ -104,8 +104,8 @@ def _name(by: object) -> str | None:
 def _refused(settlement: Settlement) -> bool:
     """Whether this is a tool call that was stopped, so that its response is not the tool's."""
     call = settlement.request
-    if not isinstance(call, ExternalTool):
+    if not (isinstance(call, ExternalTool) and settlement.response and settlement.response.failed):
         return False
     ids = (call.request_id, f"{call.request_id}/permission")
-    denials = (denial for turn in current_session()._loop.turns for denial in turn.denials)
+    denials = (denial for turn in current_session()._loop.turns for denial in reversed(turn.denials))
     return settlement.response == call._refusal() or any(d.request.request_id in ids for d in denials)
