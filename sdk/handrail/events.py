@@ -20,7 +20,7 @@ from handrail.updates import SessionUpdateEvent
 R = TypeVar("R")
 
 
-class AgentEvent(Struct, frozen=True, kw_only=True):
+class AgentEvent(Struct, frozen=True, kw_only=True, gc=False):
     """An event in the agent's own words."""
 
     type: str
@@ -31,7 +31,7 @@ class AgentEvent(Struct, frozen=True, kw_only=True):
     """The event as JSON."""
 
 
-class SessionEvent(Struct, frozen=True, kw_only=True):
+class SessionEvent(Struct, frozen=True, kw_only=True, gc=False):
     """Something happened on the session's timeline. It takes no answer."""
 
     session_id: str

@@ -72,11 +72,14 @@ class Handler:
     """
 
     handles: Collection[type] | None = None
+    _tool_names: tuple[str, ...] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for name, member in vars(cls).items():
-            if not inspect.isfunction(member):
+        members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+        cls._tool_names = tuple(name for name, value in members.items() if isinstance(value, Tool))
+        for name, member in members.items():
+            if not inspect.isfunction(member) or member is vars(Handler).get(name):
                 continue
             if name in _ALL_METHODS:
                 check_callback(member, arguments=2, must_be_async=name in _ASYNC_METHODS)
@@ -126,8 +129,7 @@ class Handler:
         """See how a request ended, whoever answered it. This is shielded and time-limited."""
 
     def _tools(self) -> list[Tool]:
-        members = {name: value for cls in reversed(type(self).__mro__) for name, value in vars(cls).items()}
-        return [getattr(self, name) for name, value in members.items() if isinstance(value, Tool)]
+        return [getattr(self, name) for name in self._tool_names]
 
     def _on_prompt(self, session_id: str, prompt: str) -> Mapping[str, str] | None:
         """Runs in the caller's task as a turn starts. May return W3C trace headers for the agent."""

@@ -58,7 +58,7 @@ class Erratic(Handler):
                 return PermissionResponse.deny("No.", stop=self.generator.random() < 0.5)
             case 3:
                 return None
-        self.approved.add(event.request_id)
+        self.approved |= {event.request_id, event.data.tool_call_id}  # on ACP the wire id is the second
         return PermissionResponse.approve()
 
     async def on_settled(self, settlement):

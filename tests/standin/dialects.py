@@ -97,7 +97,7 @@ class Peer:
             event.set()
 
     def settle(self, key, answer):
-        if key not in self.answered:  # a test made this request up
+        if isinstance(key, dict | list) or key not in self.answered:  # a test made this request up
             return
         if key in self.answers:
             os._exit(71)  # answered twice
@@ -124,10 +124,11 @@ class Copilot(Peer):
         if method in ("session.create", "session.resume"):
             self.open(session, params)
             return {"sessionId": session}
-        if method == "session.send":
-            if "reply_last" not in params["prompt"][:20]:
+        if method in ("session.send", "session.sendAndWait"):  # the official SDK calls the second
+            params["wait"] = method == "session.sendAndWait"
+            if not params["wait"] and "reply_last" not in params["prompt"][:20]:
                 self.write(self.message(id=call, result={"messageId": UUID}))
-            self.write(self.event(session, "user.message", {"content": "go"}))
+            self.write(self.event(session, "user.message", {"content": "go", "messageId": UUID}))
             self.start(session, params["prompt"], call, params)
             return None
         if method == "session.abort":
@@ -207,7 +208,10 @@ class Copilot(Peer):
 
     def ending(self, scene, changes):
         data = {"aborted": True} if scene.cancelled.is_set() else {}
-        return self.event(scene.session, "session.idle", data | changes)
+        idle = self.event(scene.session, "session.idle", data | changes)
+        if scene.params["wait"]:
+            return idle + self.message(id=scene.call, result={"aborted": False, "completionEventId": UUID})
+        return idle
 
     def novelty(self, session):
         return self.event(session, "new.thing", {"a": 1}) + self.event(
@@ -310,7 +314,7 @@ class Acp(Peer):
             form = {"type": "object", "properties": {"choice": {"type": "string", "enum": ["red"]}}}
             params = {"sessionId": session, "mode": "form", "message": "Which?", "requestedSchema": form}
             return key, self.message(id=key, method="elicitation/create", params=params | changes)
-        call = {"toolCallId": f"c{key}", "title": "ls", "kind": "execute", "rawInput": {"command": "ls"}}
+        call = {"toolCallId": str(key), "title": "ls", "kind": "execute", "rawInput": {"command": "ls"}}
         options = [{"optionId": name, "name": name, "kind": name} for name in ("allow_once", "reject_once")]
         params = {"sessionId": session, "toolCall": call, "options": options}
         return key, self.message(id=key, method="session/request_permission", params=params | changes)

@@ -45,6 +45,17 @@ class Scene:
             numbers = range(start, min(count, start + 200))
             self.write(b"".join(b"%b%07d%b" % (before, number, after) for number in numbers))
 
+    def giant(self, size):
+        """One chunk of `size` letters, made without holding it, so that the stand-in is not what is timed."""
+        head, _, body = self.peer.chunk(self.session, "@").rpartition(b"\r\n\r\n")
+        before, after = body.split(b"@")
+        block = b"x" * 1_000_000
+        with self.peer.writing:
+            self.write((b"Content-Length: %d\r\n\r\n" % (len(body) - 1 + size) if head else b"") + before)
+            for start in range(0, size, len(block)):
+                self.write(block[: size - start])
+            self.write(after)
+
     def request(self, kind="permission", **changes):
         """Ask, without waiting. Returns the request's id."""
         key, frame = self.peer.question(self.session, kind, changes)

@@ -38,3 +38,4 @@ def test_mask_keeps_the_json_and_drops_the_secrets():
     kept = {"inputTokens": 3, "text": 'say "token": "x"'}
     masked = json.loads(trace.mask(json.dumps(secrets | kept | {"note": "ghp_" + "x" * 36})))
     assert masked == dict.fromkeys([*secrets, "note"], "***") | kept
+    assert trace.mask("https://u:pw@host/x?a=1&api_key=k") == "https://***@host/x?a=1&api_key=***"

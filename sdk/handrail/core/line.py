@@ -45,7 +45,8 @@ class Line:
                 raise TypeError(f"Pass an instance, {handler.__name__}(), rather than the class")
             if isinstance(handler, Tool):
                 raise TypeError(f"Pass the tool {handler.name!r} in tools=[...], not as a handler")
-            check_callback(_door(handler))
+            if not isinstance(handler, Handler):  # which is checked when its class is made
+                check_callback(handler)
             if not isinstance(handler, Handler) or _overrides(handler, "on_event"):
                 self.observers.append((handler, _door(handler)))
             elif _overrides(handler, "on_session_event"):

@@ -32,6 +32,7 @@ from handrail.errors import BacklogError, HandlerError, HandrailError, ProtocolE
 from handrail.events import AgentEvent, Request, SessionEvent
 from handrail.updates import SessionUpdateEvent, TurnComplete
 from handrail.wire import codec
+from handrail.wire.flag import Flag
 from handrail.wire.rpc import BATCH, fresh
 
 if TYPE_CHECKING:
@@ -67,14 +68,14 @@ class Loop:
         self.cwd = setup.cwd or Path.cwd()
         self.error: HandrailError | None = None
         self.closing = False
-        self.closed = anyio.Event()
+        self.closed = Flag()
         self.close_deadline = math.inf
         self.turn: TurnState | None = None
         self.turns: deque[TurnState] = deque()
         """Those that are not over."""
         self.unclaimed: TurnState | None = None
         """The latest turn that we did not start, until `Session.wait` takes it."""
-        self.changed = anyio.Event()
+        self.changed = Flag()
         """Set when `unclaimed`, `error` or `closing` is."""
         self.stray_failure: BaseException | None = None
         """From a handler outside any turn, for the next call to raise."""
@@ -86,7 +87,7 @@ class Loop:
         self._raise_errors = raise_errors
         self._pause_bytes = min(PAUSE_BYTES, self.limits.max_backlog_bytes // 4)
         self._queue: deque[SessionEvent | Callable[[], Awaitable[None] | None]] = deque()
-        self._wake: anyio.Event | None = None
+        self._wake = Flag()
         self._delivering: SessionEvent | None = None
         self._delivering_for: TurnState | None = None
         self._scopes: set[anyio.CancelScope] = set()
@@ -110,9 +111,7 @@ class Loop:
         self.backlog += len(event.event.raw) + EVENT_BYTES
         self.heard = self._rpc.heard
         self._queue.append(event)
-        if self._wake:
-            self._wake.set()
-            self._wake = None
+        self._wake.set()
 
     def event_later(self, fetch: Callable[[], Awaitable[SessionUpdateEvent | None]]) -> None:
         """Keep this place in the timeline for an update that takes a call to learn."""
@@ -174,7 +173,7 @@ class Loop:
             if event:
                 self.event(SessionEvent(session_id=self.id, event=event))
             return
-        if error:
+        if error and turn.result is None:
             turn.error = turn.error or error
         turn.stopped.set()
         self._withdraw_all(turn)
@@ -312,7 +311,7 @@ class Loop:
             item = step = None  # type: ignore[assignment]  # it may be large
             context.handling.set(None)
             self.supervisor.caught_up(self)
-            self._wake = anyio.Event()
+            self._wake.clear()
             await self._wake.wait()
 
     async def _deliver(self, event: SessionEvent) -> None:
@@ -329,21 +328,17 @@ class Loop:
                     self.cancel(turn)
         self._delivering = None
         update = event.update
-        if turn and update is not None and type(update) is not TurnComplete and not self.overflowed(turn):
-            turn.record(update, len(event.event.raw) + EVENT_BYTES, event.agent_id is None)
-
-    def overflowed(self, turn: TurnState) -> bool:
+        if turn is None or update is None or type(update) is TurnComplete:
+            return
         if turn.size <= self.limits.max_backlog_bytes:
-            return False
-        self._overflow("text and unread updates are held for its turn", "max_backlog_bytes")
-        turn.error = turn.error or self.error
-        return True
+            turn.record(update, len(event.event.raw) + EVENT_BYTES, event.agent_id is None)
+        else:
+            self._overflow("text and unread updates are held for its turn", "max_backlog_bytes")
+            turn.error = turn.error or self.error
 
     def _push(self, step: Callable[[], Awaitable[None] | None]) -> None:
         self._queue.append(step)
-        if self._wake:
-            self._wake.set()
-            self._wake = None
+        self._wake.set()
 
     def _enter(self, turn: TurnState) -> None:
         self.turn = turn
@@ -395,7 +390,7 @@ class Loop:
 
     def _announce_change(self) -> None:
         self.changed.set()
-        self.changed = anyio.Event()
+        self.changed.clear()
 
     def _requests_of(self, turn: TurnState | None) -> list[Pending]:
         return [pending for pending in self.pending.values() if turn in (None, pending.turn)]
@@ -455,7 +450,7 @@ class Loop:
             self.fail(StateError("The session is closed."))
             if self.supervisor.drivers.get(self.id) is self.driver:
                 del self.supervisor.drivers[self.id]
-        drained = anyio.Event()
+        drained = Flag()
         self._push(drained.set)
         with anyio.CancelScope(deadline=self.close_deadline):
             await drained.wait()

@@ -24,6 +24,7 @@ from handrail.events import ExternalTool, PermissionRequest, Request
 from handrail.responses import PermissionResponse, ToolResponse
 from handrail.results import Settlement
 from handrail.tools import FunctionTool
+from handrail.wire.flag import Flag
 
 if TYPE_CHECKING:
     from handrail.core.loop import Loop
@@ -54,7 +55,7 @@ class Pending:
         self.request = request
         self.turn = turn
         self.open = True
-        self.settled = anyio.Event()
+        self.settled = Flag()
         self._loop = loop
         self._line = loop.line
         self._reply = reply

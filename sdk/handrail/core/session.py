@@ -3,12 +3,14 @@
 import errno
 import math
 import os
+from collections import deque
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar, overload
 
 import anyio
+import anyio.lowlevel
 
 from handrail import _schema
 from handrail.core import output as typed_output
@@ -19,6 +21,7 @@ from handrail.errors import StateError, TurnTimeoutError
 from handrail.responses import Blob
 from handrail.results import Message, ModelInfo, TurnResult
 from handrail.updates import SessionUpdateEvent
+from handrail.wire.flag import Flag
 
 T = TypeVar("T")
 Attachment: TypeAlias = str | os.PathLike[str] | bytes | Blob
@@ -50,8 +53,7 @@ class Turn(Generic[T]):
             if state.result is not None:
                 self._raise_once()
                 raise StopAsyncIteration
-            if state.readable is None or state.readable.is_set():
-                state.readable = anyio.Event()
+            state.readable.clear()
             await state.readable.wait()
         update, size = state.stream.popleft()
         state.size -= size
@@ -68,7 +70,8 @@ class Session:
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self._one_turn = anyio.Semaphore(1)
+        self._waiting: deque[Flag] = deque()
+        """A flag for each caller that waits to start a turn. The first is set."""
 
     def __repr__(self) -> str:
         return f"<Session {self.id}>"
@@ -260,7 +263,10 @@ class Session:
         attached = tuple(map(self._attachment, attachments))
         schema = None if kind is None else _schema.schema_of(kind)
         deadline = _deadline(timeout)
-        await self._take_turn(deadline)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        self._check()
+        if loop.turns or self._waiting:
+            await self._wait_in_line(deadline)
         try:
             trace = loop.line.prompting(loop.id, text)
             if schema is not None:
@@ -271,8 +277,6 @@ class Session:
         except BaseException as error:
             loop.line.turn_over(loop.id, None, error)
             raise
-        finally:
-            self._one_turn.release()
         self._watch(state, deadline, idle_timeout)
         turn = Turn[Any](state)
         try:
@@ -284,21 +288,25 @@ class Session:
             await state.released.wait()
         turn._raise_once()
 
-    async def _take_turn(self, deadline: float) -> None:
-        """Wait, first come first served, until no turn is running. On success, holds `_one_turn`."""
-        with anyio.CancelScope(deadline=deadline):
-            await self._one_turn.acquire()
-            try:
+    async def _wait_in_line(self, deadline: float) -> None:
+        """Wait, first come first served, until no turn is running. The caller must then start one at once."""
+        first = Flag()
+        self._waiting.append(first)
+        self._waiting[0].set()
+        try:
+            with anyio.CancelScope(deadline=deadline):
+                await first.wait()
                 self._check()
                 while self._loop.turns:
                     turn = self._loop.turns[-1]
                     await (turn.over if turn.released.is_set() else turn.released).wait()
                     self._check()
-            except BaseException:
-                self._one_turn.release()
-                raise
-            return
-        raise _never_started()
+                return
+            raise _never_started()
+        finally:
+            self._waiting.remove(first)
+            if self._waiting:
+                self._waiting[0].set()
 
     def _check(self) -> None:
         loop = self._loop

@@ -7,7 +7,6 @@ seen all of it. Its caller is *released* then, or earlier if a timeout or a dead
 from collections import deque
 from typing import Any
 
-import anyio
 import msgspec
 from msgspec.structs import replace
 
@@ -16,6 +15,7 @@ from handrail.core.backend import Prompt
 from handrail.errors import OutputError, TurnFailedError, TurnTimeoutError
 from handrail.results import Settlement, TurnResult
 from handrail.updates import AgentMessageChunk, SessionUpdateEvent, ToolCall, TurnComplete, TurnUsageTotals
+from handrail.wire.flag import Flag
 
 _STOP_REASONS = {"completed": "end_turn", "cancelled": "cancelled", "failed": "error"}
 
@@ -24,9 +24,9 @@ class TurnState:
     def __init__(self, prompt: Prompt | None = None, kind: Any = None, *, streamed: bool = False) -> None:
         self.prompt = prompt
         """`None` for a turn that we did not start."""
-        self.stopped = anyio.Event()
-        self.released = anyio.Event()
-        self.over = anyio.Event()
+        self.stopped = Flag()
+        self.released = Flag()
+        self.over = Flag()
         self.halted = False
         """We want it to end, so nothing more is asked of the handlers."""
         self.interrupted = False
@@ -39,7 +39,7 @@ class TurnState:
         self.size = 0
         """Roughly the bytes held here."""
         self.stream: deque[tuple[SessionUpdateEvent, int]] | None = deque() if streamed else None
-        self.readable: anyio.Event | None = None
+        self.readable = Flag()
         self._kind = kind
         self._output: Any = None
         self._retried = False
@@ -64,8 +64,7 @@ class TurnState:
         if self.stream is not None and self.result is None:
             self.stream.append((update, size))
             self.size += size
-            if self.readable:
-                self.readable.set()
+            self.readable.set()
 
     def _join(self) -> int:
         if self._pieces:
@@ -113,7 +112,7 @@ class TurnState:
 
     def go_on(self, so_far: TurnComplete) -> None:
         """The agent is about to be prompted again within this turn."""
-        self.stopped = anyio.Event()
+        self.stopped.clear()
         self._usage = so_far.usage
         self._answer_start = self._join()
 

@@ -2,9 +2,10 @@
 
 import logging
 import re
-from typing import Protocol
+from typing import Protocol, cast
 
 from handrail.errors import ProtocolError
+from handrail.wire import trace
 
 log = logging.getLogger("handrail")
 
@@ -33,18 +34,12 @@ class _Partial:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._parts: list[bytes] = []
-        self._held = 0
-
-    def _hold(self, part: bytes) -> None:
-        if part:
-            self._parts.append(part)
-            self._held += len(part)
+        self._start = bytearray()
 
     def _complete(self, end: bytes) -> bytes:
-        whole = b"".join([*self._parts, end])
-        self._parts, self._held = [], 0
-        return whole
+        whole, self._start = self._start, bytearray()
+        whole += end
+        return cast("bytes", whole)  # it reads the same, and a copy of a large frame is dear
 
 
 class LineFramer(_Partial):
@@ -52,12 +47,12 @@ class LineFramer(_Partial):
 
     def feed(self, chunk: bytes) -> list[bytes]:
         lines = chunk.split(b"\n")
-        if self._held + len(lines[0]) > self._limit or max(map(len, lines)) > self._limit:
+        if len(self._start) + len(lines[0]) > self._limit or max(map(len, lines)) > self._limit:
             raise too_large(self._limit)
         rest = lines.pop()
-        if lines and self._held:
+        if lines and self._start:
             lines[0] = self._complete(lines[0])
-        self._hold(rest)
+        self._start += rest
         return [line for line in lines if line and not line.isspace()]
 
     def pack(self, frame: bytes) -> bytes:
@@ -75,13 +70,13 @@ class HeaderFramer(_Partial):
         at, size = 0, len(chunk)
         while True:
             if self._length is not None:
-                end = at + self._length - self._held
+                end = at + self._length - len(self._start)
                 if end > size:
-                    self._hold(chunk[at:])
+                    self._start += chunk[at:]
                     return frames
                 frames.append(self._complete(chunk[at:end]))
                 at, self._length = end, None
-            if not self._held and self._announced is None:
+            if not self._start and self._announced is None:
                 while header := _USUAL_HEADER(chunk, at):
                     start, length = header.end(), int(header[1])
                     if start + length > size or length > self._limit:
@@ -89,10 +84,10 @@ class HeaderFramer(_Partial):
                     at = start + length
                     frames.append(chunk[start:at])
             end = chunk.find(b"\n", at)
-            if self._held + (size if end < 0 else end) - at > MAX_HEADER_BYTES:
+            if len(self._start) + (size if end < 0 else end) - at > MAX_HEADER_BYTES:
                 raise ProtocolError(f"The agent sent a header over the limit of {MAX_HEADER_BYTES} bytes.")
             if end < 0:
-                self._hold(chunk[at:])
+                self._start += chunk[at:]
                 return frames
             self._read_header(self._complete(chunk[at:end]))
             at = end + 1
@@ -105,7 +100,7 @@ class HeaderFramer(_Partial):
             if self._announced > self._limit:
                 raise too_large(self._limit)
         else:
-            log.info("Skipped a line from the agent that is not part of a message: %r", line[:200])
+            log.info("Skipped a line from the agent that is not part of a message: %r", trace.excerpt(line))
 
     def pack(self, frame: bytes) -> bytes:
         return b"Content-Length: %d\r\n\r\n%b" % (len(frame), frame)

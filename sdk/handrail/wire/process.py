@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,7 @@ from handrail.errors import AgentNotFoundError, UnsupportedError
 from handrail.wire import trace
 from handrail.wire.rpc import STREAM_ERRORS
 
+READ_BYTES = 256 << 10
 STDERR_TAIL_BYTES = 16 << 10
 TERMINATE_SECONDS = 1.0
 
@@ -29,7 +31,7 @@ class Child:
 
     def __init__(self, process: Process, mark: str) -> None:
         assert process.stdin and process.stdout
-        self.receive = process.stdout.receive
+        self.receive = partial(process.stdout.receive, READ_BYTES)
         self.send = process.stdin.send
         self._process = process
         self._mark = mark.encode()

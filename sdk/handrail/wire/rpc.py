@@ -15,6 +15,7 @@ from handrail import _json
 from handrail.errors import HandrailError, ProtocolError, RpcError
 from handrail.wire import codec, trace
 from handrail.wire.codec import Message
+from handrail.wire.flag import Flag
 from handrail.wire.framing import Framer
 
 log = logging.getLogger("handrail")
@@ -22,7 +23,7 @@ log = logging.getLogger("handrail")
 STREAM_ERRORS = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 METHOD_NOT_FOUND = -32601
 INTERNAL_ERROR = -32603
-BATCH = 64
+BATCH = 256
 """How many frames or events a task handles before it lets others run."""
 
 OnReply: TypeAlias = Callable[[Raw | HandrailError], None]
@@ -59,7 +60,7 @@ class Connection:
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
         self._max_unsent = max_unsent
-        self._sendable = anyio.Event()
+        self._sendable = Flag()
 
     def request(self, method: str, params: Any, on_reply: OnReply | None = None) -> None:
         """Send a request. `on_reply` runs in the reader, in wire order, with the result or the error.
@@ -78,7 +79,7 @@ class Connection:
     ) -> Any:
         """Send a request and wait for its result, as a `kind`. `on_reply` is as for `request`."""
         replies: list[Raw | HandrailError] = []
-        replied = anyio.Event()
+        replied = Flag()
 
         def receive(reply: Raw | HandrailError) -> None:
             replies.append(reply)
@@ -136,7 +137,7 @@ class Connection:
         """The only task that writes, so that no cancellation can tear a frame."""
         while True:
             await self._sendable.wait()
-            self._sendable = anyio.Event()
+            self._sendable.clear()
             frames, self._unsent, self._unsent_bytes = self._unsent, [], 0
             await stream.send(b"".join(map(framer.pack, frames)))
 
@@ -167,13 +168,13 @@ class Connection:
                 on_reply(message.result if message.error is codec.EMPTY else _outcome(message))
                 self._replies.pop(message.id, None)
             elif message.id is None:
-                log.warning("The agent sent a message that answers nothing: %r", _excerpt(frame))
+                log.warning("The agent sent a message that answers nothing: %r", trace.excerpt(frame))
         except Exception as error:
             if isinstance(error, RecursionError) and not flattened:
                 log.warning("The agent nested a message too deeply; cut it at %d levels", codec.MAX_DEPTH)
                 self.receive(codec.flatten(frame), flattened=True)
                 return
-            log.warning("Skipped a message that cannot be read (%r): %r", error, _excerpt(frame))
+            log.warning("Skipped a message that cannot be read (%r): %r", error, trace.excerpt(frame))
             if message and message.method is not None:
                 self.refuse(message, INTERNAL_ERROR, "The client cannot read this request.")
 
@@ -185,7 +186,3 @@ def _outcome(reply: Message) -> Raw | RpcError:
     text = trace.printable(codec.pick(error, str, "message") or str(error))
     code = codec.pick(error, int, "code") or INTERNAL_ERROR
     return RpcError(text, code=code, data=codec.pick(error, Any, "data"))
-
-
-def _excerpt(frame: bytes) -> str:
-    return trace.mask(frame[:10_000].decode(errors="replace"))[:200]

@@ -17,21 +17,29 @@ elif log.level == logging.NOTSET:
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _SECRET = re.compile(
-    rf'("[\w-]{{0,60}}(?:token|secret|password|api[_-]?key|authorization|_sig)"\s*:\s*){_STRING}'
+    rf'("[\w-]{{0,60}}(?:token|secret|password|api[_-]?key(?:command)?|authorization|_sig)"\s*:\s*){_STRING}'
     rf'|("(?:env|headers|requestHeaders)"\s*:\s*)(?:\{{(?:{_STRING}|[^}}"])*+\}}|\[(?:{_STRING}|[^\]"])*+\])',
     re.I,
 )
-_GITHUB_TOKEN = re.compile(r"\b(?:gh[opsur]_|github_pat_)\w{20,}")
+_IN_TEXT = re.compile(
+    r"\b(?:gh[opsur]_|github_pat_)\w{20,}"
+    r'|(?<=://)[^/\s"\\@]{1,500}(?=@)|(?<=[?&])([\w-]{0,40}(?:token|key|secret|sig)=)[^&\s"\\]+',
+    re.I,
+)
 
 
 def mask(json: str) -> str:
-    """JSON text without the values of secret-looking keys, environments, headers and GitHub tokens."""
-    return _GITHUB_TOKEN.sub("***", _SECRET.sub(lambda found: f'{found[1] or found[2]}"***"', json))
+    """JSON text without GitHub tokens, credentials in URLs, environments, headers and secret-looking keys."""
+    return _IN_TEXT.sub(r"\1***", _SECRET.sub(lambda found: f'{found[1] or found[2]}"***"', json))
 
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out, for logs and error messages."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def excerpt(frame: bytes) -> str:
+    return mask(frame[:10_000].decode(errors="replace"))[:200]
 
 
 def show(direction: str, frame: bytes) -> None:

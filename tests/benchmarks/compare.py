@@ -1,0 +1,96 @@
+"""Measures handrail beside GitHub's Python SDK, and prints the table of docs/performance.md.
+
+Usage: python -m tests.benchmarks.compare OFFICIAL_PYTHON [--chart FILE] [--repeats N]
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from handrail.testing import ScriptedModel
+from tests.benchmarks import chart
+from tests.standin import launcher
+
+EVENTS = 50_000
+CLIENTS = ("official", "asyncio", "trio")
+
+
+def once(client, measure, size, dialect="copilot", real=False):
+    python = arguments.official if client == "official" else sys.executable
+    with tempfile.TemporaryDirectory() as home, ScriptedModel(default="Hello there.") as model:
+        Path(home, "config.toml").touch()
+        path = os.environ["HANDRAIL_TEST_RUNTIME"] if real else str(launcher(dialect, home))
+        env = model.copilot_env(home) if real else {"HOME": home}
+        command = [python, Path(__file__).with_name("measure.py"), client, dialect, measure, str(size), path]
+        started = time.time()
+        found = json.loads(subprocess.check_output([*command, json.dumps(env)]))
+    return found | {"rate": found["events"] / found["cpu"], "first": found.get("answered", 0) - started}
+
+
+def medians(clients, *scenario, repeats=None, **settings):
+    """Each client's medians. The clients take turns, so that a slow spell falls on all of them."""
+    rounds = [[once(c, *scenario, **settings) for c in clients] for _ in range(repeats or arguments.repeats)]
+    return {
+        client: {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        for client, runs in zip(clients, zip(*rounds, strict=True), strict=True)
+    }
+
+
+def row(title, found, key, form, scale=1):
+    cells = [form.format(found[c][key] * scale) if c in found else "" for c in (*CLIENTS, "floor")]
+    ratio = ""
+    if "official" in found:
+        theirs, mine = found["official"][key], found["asyncio"][key]
+        ratio = f"{mine / theirs:.1f}x" if key == "rate" else f"{mine / theirs:.3f}"
+    print("|", " | ".join([title, *cells, ratio]), "|", flush=True)
+
+
+def main():
+    print("| Measure | Official | handrail, asyncio | handrail, trio | Floor | asyncio / official |")
+    print("|---|--:|--:|--:|--:|--:|")
+    rates = {}
+    for title, measure in [("Text deltas", "deltas"), ("Realistic mix", "mix")]:
+        found = medians((*CLIENTS, "floor"), measure, EVENTS)
+        rates[title] = {client: figures["rate"] for client, figures in found.items()}
+        row(f"{title}, events per CPU second", found, "rate", "{:,.0f}")
+    found = medians(("asyncio", "trio", "floor"), "deltas", EVENTS, dialect="zeroclaw")
+    row("ZeroClaw text chunks, events per CPU second", found, "rate", "{:,.0f}")
+    found = medians(CLIENTS, "turns", 1)
+    row("CPU from interpreter start to the end of a first turn", found, "start_cpu", "{:.2f} s")
+    row("Resident memory at that point", found, "start_mb", "{:.0f} MB")
+    for kind in ("permission", "tool"):
+        row(f"{kind.title()} round trip, median", medians(CLIENTS, kind, 1000), "trip", "{:.0f} µs", 1e6)
+    row("1,000 concurrent sessions of 25 events, CPU", medians(CLIENTS, "sessions", 1000), "cpu", "{:.2f} s")
+    found = medians(CLIENTS, "slow", 200_000, repeats=1)
+    row("Slow handler under 200,000 events, memory growth", found, "growth_mb", "{:.1f} MB")
+    row("One 50 MB message", medians(CLIENTS, "message", 50_000_000), "wall", "{:.2f} s")
+    found = medians(CLIENTS, "turns", 20, real=True)
+    row("Real runtime: interpreter start to first answer", found, "first", "{:.2f} s")
+    row("Real runtime: 20 more turns", found, "wall", "{:.2f} s")
+
+    print("\n| Ten times the | From | Time on asyncio | Time on trio |\n|---|--:|--:|--:|")
+    for title, measure, size in [
+        ("events", "deltas", EVENTS),
+        ("concurrent sessions", "sessions", 100),
+        ("bytes in a message", "message", 10_000_000),
+    ]:
+        small, large = (medians(CLIENTS[1:], measure, size * factor) for factor in (1, 10))
+        growth = [f"{large[client]['wall'] / small[client]['wall']:.1f}x" for client in CLIENTS[1:]]
+        print("|", " | ".join([title, f"{size:,}", *growth]), "|", flush=True)
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(rates))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("official", help="the Python of an environment that has github-copilot-sdk")
+    parser.add_argument("--chart", type=Path, help="write the throughput chart here, as SVG")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    main()
