@@ -1,6 +1,7 @@
 """What the commands share: exit codes, messages, and an event loop that stops cleanly on a signal."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -33,6 +34,12 @@ class Interrupted(Exception):
 def note(text: str) -> None:
     """Write a line to stderr. It may quote an agent."""
     print(prose(text), file=sys.stderr)
+
+
+def discard_output() -> None:
+    """Its reader has left, as `head` does. Every later write would fail, down to Python's own at exit."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:

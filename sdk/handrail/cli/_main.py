@@ -8,8 +8,17 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from handrail.cli._common import BROKEN_PIPE, FAILED, TIMED_OUT, USAGE, Interrupted, UsageError, note
-from handrail.errors import HandrailError, MissingExtraError, PolicyError, TurnTimeoutError
+from handrail.cli._common import (
+    BROKEN_PIPE,
+    FAILED,
+    TIMED_OUT,
+    USAGE,
+    Interrupted,
+    UsageError,
+    discard_output,
+    note,
+)
+from handrail.errors import HandlerError, HandrailError, MissingExtraError, PolicyError, TurnTimeoutError
 
 _RUN_EPILOG = """\
 At a terminal, you are asked about whatever the rules leave open. Without one, that is denied.
@@ -38,12 +47,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"handrail: {error}")
         return USAGE
     except HandrailError as error:
-        if isinstance(error.__cause__, BrokenPipeError) and _reader_left():
+        if isinstance(error, HandlerError) and isinstance(error.__cause__, BrokenPipeError):
             return BROKEN_PIPE
         note(f"handrail: {error}")
         return TIMED_OUT if isinstance(error, TurnTimeoutError) else FAILED
     except BrokenPipeError:
-        _reader_left()
+        discard_output()
         return BROKEN_PIPE
     except Interrupted as interrupted:
         return 128 + interrupted.signal
@@ -71,19 +80,6 @@ def _dispatch(arguments: argparse.Namespace) -> int:
             from handrail.cli._policy import check, replay
 
             return check(arguments) if arguments.action == "check" else replay(arguments)
-
-
-def _reader_left() -> bool:
-    """Whether output waits for a reader that is gone, as after `| head`. If so, it is thrown away."""
-    left = False
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except BrokenPipeError:
-            # Python would flush again as it exits, and complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            left = True
-    return left
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -22,7 +22,7 @@ from handrail import (
     Settlement,
     TurnResult,
 )
-from handrail.cli._common import STOPPED, UsageError, note, run_until_signal
+from handrail.cli._common import STOPPED, UsageError, discard_output, note, run_until_signal
 from handrail.console import Console  # before the policy, so that an error names the extra that has both
 from handrail.console._text import prose
 
@@ -47,8 +47,12 @@ class _Questions(Console):
 class _JsonLines(Handler):
     async def on_session_event(self, event: SessionEvent) -> None:
         if event.update is not None:
-            # `json` escapes all but printable ASCII, so a line is safe in a terminal and in any encoding.
-            print(json.dumps(msgspec.to_builtins(event.update)))
+            try:
+                # `json` escapes all but printable ASCII, so a line is safe in a terminal and in any encoding.
+                print(json.dumps(msgspec.to_builtins(event.update)))
+            except BrokenPipeError:
+                discard_output()
+                raise
 
 
 class _Unattended(Handler):

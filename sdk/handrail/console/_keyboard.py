@@ -80,7 +80,7 @@ async def _prompt(prompt: str, keyboard: TextIO, screen: TextIO) -> str:
         session = PromptSession[str](
             [("bold", prompt)], key_bindings=keys, erase_when_done=True, reserve_space_for_menu=0
         )
-        session.app.after_render += forget_earlier_keys
+        session.app.before_render += forget_earlier_keys
         try:
             return await session.prompt_async(handle_sigint=False, set_exception_handler=False)
         except OSError as error:

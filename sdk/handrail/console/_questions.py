@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ def _show_action(screen: Screen, action: actions.Action, cwd: Path) -> None:
         case actions.Read(paths=paths) | actions.Write(paths=paths):
             for path in paths:
                 screen.quote([path], "bold")
-                if "\0" not in path and (real := os.path.realpath(cwd / path)) != str(cwd / path):
+                if real := _detour(path, cwd):
                     screen.quote([f"which leads to {real}"], "bold red")
             if isinstance(action, actions.Write):
                 if action.diff is None:
@@ -84,6 +85,17 @@ def _show_action(screen: Screen, action: actions.Action, cwd: Path) -> None:
             screen.quote(as_json(action.raw, 2).split("\n") if action.raw else ())
     if action.needs_human:
         screen.quote(["Only a person may approve this."], "red")
+
+
+def _detour(path: str, cwd: Path) -> str | None:
+    """Where `path` ends up, if a link or `..` takes it somewhere else than it seems to say."""
+    with suppress(ValueError):  # no file can have this name
+        seems = cwd / path
+        if seems.is_relative_to(cwd):  # a link on the way to `cwd` itself is no surprise
+            seems = os.path.realpath(cwd) / seems.relative_to(cwd)
+        if (real := os.path.realpath(seems)) != str(seems):
+            return real
+    return None
 
 
 async def question(screen: Screen, event: UserInput) -> UserInputResponse:
@@ -207,6 +219,7 @@ async def _choose(
                 return word, rest.strip()
         if first in numbers and not rest:
             return first, ""
+        screen.quote(["That is not one of the choices."], "red")
 
 
 def _pick(text: str, labels: Sequence[str]) -> int | None:

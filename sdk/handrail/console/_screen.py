@@ -56,8 +56,8 @@ class Screen:
 
     def _emit(self, text: str, style: str, whole_line: bool) -> None:
         if self._held is not None:
-            self._held_size += len(text) + 1
-            if self._held_size <= MAX_HELD:
+            self._held_size += len(text)
+            if text and self._held_size <= MAX_HELD:
                 self._held.append((text, style, whole_line))
         elif whole_line:
             self._draw(Text(text, style))
@@ -84,12 +84,12 @@ class Screen:
                 raise
             finally:
                 self._held = None
-                lost = self._held_size - sum(len(text) + 1 for text, _, _ in held)
+                lost = self._held_size - sum(len(text) for text, _, _ in held)
                 with suppress(OSError):
                     for item in held:
                         self._emit(*item)
                     if lost:
-                        self.line(f"… {lost:,} more characters came meanwhile, and are not shown", "yellow")
+                        self.line(f"… more came meanwhile: {lost:,} characters are not shown", "yellow")
 
     def quote(self, lines: Iterable[str], style: str = "") -> None:
         """Show lines in full. We fold them ourselves, so that a fold cannot pass for a line break."""
