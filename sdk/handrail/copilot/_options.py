@@ -83,11 +83,10 @@ class CustomAgent:
 
 @attrs.frozen(kw_only=True)
 class Sources:
-    """What Copilot loads from disk. The first four are lists of folders."""
+    """What Copilot loads from disk. The first three are lists of folders."""
 
     skills: tuple[str, ...] = attrs.field(default=(), converter=_paths)
     instructions: tuple[str, ...] = attrs.field(default=(), converter=_paths)
-    agents: tuple[str, ...] = attrs.field(default=(), converter=_paths)
     plugins: tuple[str, ...] = attrs.field(default=(), converter=_paths)
     disabled_skills: tuple[str, ...] = attrs.field(default=(), converter=_names)
     discover: bool = False
@@ -100,7 +99,6 @@ class Sources:
 class Compaction:
     """When a long conversation is summarised, in fractions of the model's context."""
 
-    enabled: bool = True
     start_at: float | None = _fraction()
     """Summarising starts in the background."""
     block_at: float | None = _fraction()

@@ -55,12 +55,14 @@ def create_params(
 ) -> dict[str, Any]:
     if options.provider or options.github_token:
         provider = options.provider
+    available = options.available_tools
     tools = [
         # Permission for the user's tools is the loop's business, the same on every agent.
         {"name": t.name, "description": t.description, "parameters": dict(t.schema), "skipPermission": True}
         for t in setup.tools
+        # Runtime 1.0.89 does not apply its filters to a client's tools.
+        if (available is None or _lists(available, t.name)) and not _lists(options.excluded_tools, t.name)
     ]
-    available = options.available_tools
     params = given(
         clientName="handrail",
         model=setup.model or (options.provider and options.provider.model_id) or model,
@@ -90,7 +92,7 @@ def create_params(
         params["sessionLimits"] = {"maxAiCredits": options.max_ai_credits}
     if compaction := options.compaction:
         params["infiniteSessions"] = given(
-            enabled=compaction.enabled,
+            enabled=True,
             backgroundCompactionThreshold=compaction.start_at,
             bufferExhaustionThreshold=compaction.block_at,
         )
@@ -100,6 +102,10 @@ def create_params(
     if options.isolated:
         params |= _ISOLATED | {"enableSkills": bool(options.sources.skills or options.sources.plugins)}
     return params | dict(options.extra)
+
+
+def _lists(patterns: tuple[str, ...] | None, name: str) -> bool:
+    return not {name, f"custom:{name}", "custom:*"}.isdisjoint(patterns or ())
 
 
 def _system_message(options: SessionOptions, instructions: str | None) -> dict[str, Any] | None:
@@ -118,13 +124,12 @@ def _system_message(options: SessionOptions, instructions: str | None) -> dict[s
 
 
 def _sources(sources: Sources) -> dict[str, Any]:
-    for folder in (*sources.skills, *sources.instructions, *sources.agents, *sources.plugins):
+    for folder in (*sources.skills, *sources.instructions, *sources.plugins):
         if not os.path.isdir(folder):
             raise FileNotFoundError(errno.ENOENT, "No such folder for Sources", folder)
     return {
         "skillDirectories": sources.skills or None,
         "instructionDirectories": sources.instructions or None,
-        "agentDirectories": sources.agents or None,
         "pluginDirectories": sources.plugins or None,
         "disabledSkills": sources.disabled_skills or None,
         "enableConfigDiscovery": sources.discover,
