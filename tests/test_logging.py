@@ -31,7 +31,7 @@ async def test_frames_show_both_ways_with_secrets_masked(make_copilot, model, wo
     provider = Provider(base_url=f"{model.url}/v1", api_key="hidden-1", headers={"X-Team": "hidden-2"})
     servers = {
         "local": StdioMcpServer(command=sys.executable, args=["-c", ""], env={"DATABASE": "hidden-3"}),
-        "web": HttpMcpServer(url=f"{model.url}/mcp", headers={"X-Key": "hidden-4"}),
+        "web": HttpMcpServer(url=f"{model.url}/mcp?token=hidden-5", headers={"X-Key": "hidden-4"}),
     }
     await handrail.run(f"Use {TOKEN}", agent=make_copilot(provider=provider), cwd=work, mcp_servers=servers)
 
