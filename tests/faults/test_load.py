@@ -8,7 +8,7 @@ import anyio.lowlevel
 import pytest
 
 from handrail import BacklogError, Callbacks, Limits, current_session, updates
-from handrail.core.loop import PAUSE_BYTES
+from handrail.core.pump import PAUSE_BYTES
 from tests.faults.support import Approver, Holder, approved
 
 pytestmark = pytest.mark.anyio
@@ -25,7 +25,7 @@ async def test_a_slow_handler_pauses_the_reader_and_loses_nothing(agent):
 
     async def slow(chunk):
         numbers.append(int(chunk.text))
-        backlog.append(current_session()._loop.backlog)
+        backlog.append(current_session()._loop.pump.backlog)
         await anyio.lowlevel.checkpoint()
 
     async with agent.session(on_chunk(slow)) as session:

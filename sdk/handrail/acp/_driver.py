@@ -17,7 +17,8 @@ from handrail.acp._requests import LATE_SECONDS, REQUEST_CANCELLED, Asker
 from handrail.acp._setup import OWN_SERVER, Menu, prompt_blocks, server_entry
 from handrail.acp._timeline import Timeline, agent_of
 from handrail.core.backend import Driver, Prompt, Setup
-from handrail.core.loop import EVENT_BYTES, Loop, made_up
+from handrail.core.loop import Loop, made_up
+from handrail.core.pump import EVENT_BYTES
 from handrail.errors import HandrailError, ProtocolError, RpcError, SessionNotFoundError, UnsupportedError
 from handrail.events import AgentEvent, SessionEvent
 from handrail.results import Message as Said

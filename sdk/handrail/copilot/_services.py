@@ -149,7 +149,7 @@ class Errands:
                     result = await run()
             finally:
                 self._scopes.pop(key, None)
-                self._loop.heard = anyio.current_time()
+                self._loop.pump.heard = anyio.current_time()
                 settle(result)
 
         self._loop.spawn(errand)

@@ -189,7 +189,7 @@ class Agent(ABC):
         loop.session = Session(loop)
         loop.driver = self._driver(loop, setup)
         supervisor.loops.add(loop)
-        loop.spawn(loop.pump)
+        loop.spawn(loop.pump.run)
         try:
             await loop.driver.open()
         except BaseException:

@@ -2,7 +2,7 @@
 
 The reader hands it what the agent said and never waits; one pump task takes that to the handlers. Events,
 the starts of requests and the bounds of turns share one queue, which is all that keeps them in order.
-So there are two clocks: `turn` is the turn that the agent is in, and `_delivering_for` is the turn that
+So there are two clocks: `turn` is the turn that the agent is in, and `pump.turn` is the turn that
 the handlers have reached. Withdrawals and failures skip the queue.
 """
 
@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
-import anyio.lowlevel
 import attrs
 from msgspec.structs import replace
 
@@ -26,6 +25,7 @@ from handrail import _json
 from handrail.core import context
 from handrail.core.backend import Driver, Setup
 from handrail.core.line import Line
+from handrail.core.pump import Pump
 from handrail.core.requests import Pending, Reply
 from handrail.core.turn import TurnState
 from handrail.errors import BacklogError, HandlerError, HandrailError, ProtocolError, StateError
@@ -33,7 +33,7 @@ from handrail.events import AgentEvent, Request, SessionEvent
 from handrail.updates import SessionUpdateEvent, TurnComplete
 from handrail.wire import codec
 from handrail.wire.flag import Flag
-from handrail.wire.rpc import BATCH, fresh
+from handrail.wire.rpc import fresh
 
 if TYPE_CHECKING:
     from handrail.core.session import Session
@@ -41,10 +41,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("handrail")
 
-EVENT_BYTES = 512
-"""What an event costs beside its JSON."""
-PAUSE_BYTES = 1 << 20
-"""The backlog at which the reader would rather wait."""
 GRACE_SECONDS = 0.5
 """How long a caller that is due an error waits for the handlers to catch up."""
 
@@ -81,15 +77,11 @@ class Loop:
         """From a handler outside any turn, for the next call to raise."""
         self.pending: dict[str, Pending] = {}
         self.remembered: dict[bytes, object] = {}
-        self.backlog = 0
-        self.heard = 0.0
         self._rpc = supervisor.rpc
         self._raise_errors = raise_errors
-        self._pause_bytes = min(PAUSE_BYTES, self.limits.max_backlog_bytes // 4)
-        self._queue: deque[SessionEvent | Callable[[], Awaitable[None] | None]] = deque()
-        self._wake = Flag()
-        self._delivering: SessionEvent | None = None
-        self._delivering_for: TurnState | None = None
+        self.pump = Pump(self)
+        self.event = self.pump.put
+        """For a back end to report a `SessionEvent`."""
         self._scopes: set[anyio.CancelScope] = set()
 
     # What a back end reports.
@@ -100,19 +92,6 @@ class Loop:
             raise StateError(f"The session {session_id} is already open on this agent.")
         self.id = session_id
 
-    def event(self, event: SessionEvent) -> None:
-        if self.error:
-            return
-        if self.backlog > self._pause_bytes:
-            self.supervisor.behind.add(self)
-            if self.backlog > self.limits.max_backlog_bytes:
-                self._overflow("events wait for its handlers", "max_backlog_bytes")
-                return
-        self.backlog += len(event.event.raw) + EVENT_BYTES
-        self.heard = self._rpc.heard
-        self._queue.append(event)
-        self._wake.set()
-
     def event_later(self, fetch: Callable[[], Awaitable[SessionUpdateEvent | None]]) -> None:
         """Keep this place in the timeline for an update that takes a call to learn."""
 
@@ -121,22 +100,24 @@ class Loop:
             with anyio.move_on_after(self.limits.probe_timeout), suppress(HandrailError):
                 update = await fetch()
             if update:
-                await self._deliver(SessionEvent(session_id=self.id, event=made_up(update), update=update))
+                await self.pump.deliver(
+                    SessionEvent(session_id=self.id, event=made_up(update), update=update)
+                )
 
-        self._push(deliver)
+        self.pump.then(deliver)
 
     def ask(self, request: Request[Any], reply: Reply, dismiss: Callable[[], None] | None = None) -> None:
         """Put a request to the handlers. `dismiss` runs instead of `reply` if we leave it unanswered."""
         if request.request_id in self.pending:
             return
         if len(self.pending) >= self.limits.max_open_requests:
-            self._overflow("requests are open", "max_open_requests")
+            self.overflow("requests are open", "max_open_requests")
         pending = self.pending[request.request_id] = Pending(self, request, reply, dismiss, self.turn)
         self.supervisor.note_activity(self)
         if self.error or (self.turn and self.turn.halted):
             pending.withdraw(tell_agent=True)
         else:
-            self._push(pending.start)
+            self.pump.then(pending.start)
 
     def withdraw(self, request_id: str) -> bool:
         """The agent no longer wants an answer. Returns whether the request was still open."""
@@ -178,7 +159,7 @@ class Loop:
         turn.stopped.set()
         self._withdraw_all(turn)
         self.supervisor.note_activity(self)
-        self._push(partial(self._finish, turn, complete, event, follow_up))
+        self.pump.then(partial(self._finish, turn, complete, event, follow_up))
 
     def fail(self, error: HandrailError) -> None:
         """The session cannot go on. Its waiters hear at once, however far behind the handlers are."""
@@ -214,7 +195,7 @@ class Loop:
         handling = context.handling.get()
         if isinstance(handling, Pending):
             return self.pending.get(handling.request.request_id) is handling
-        return handling is not None and handling is self._delivering
+        return handling is not None and handling is self.pump.delivering
 
     def check(self) -> None:
         if self.error:
@@ -241,11 +222,11 @@ class Loop:
 
     async def watch(self, turn: TurnState, deadline: float, idle_timeout: float) -> None:
         """Time the turn out at `deadline`, or after `idle_timeout` of silence."""
-        self.heard = anyio.current_time()
+        self.pump.heard = anyio.current_time()
         while not turn.released.is_set():
             now = anyio.current_time()
             excused = self.pending or turn is not self.turn or self.supervisor.paused
-            quiet_deadline = (now if excused else self.heard) + idle_timeout
+            quiet_deadline = (now if excused else self.pump.heard) + idle_timeout
             if now >= min(deadline, quiet_deadline):
                 silent = f"The agent was silent for {idle_timeout:g} s (idle_timeout)."
                 turn.timeout = "The turn passed its timeout." if now >= deadline else silent
@@ -260,15 +241,15 @@ class Loop:
             self.closing = True
             self.close_deadline = anyio.current_time() + self.limits.close_timeout
             self._announce_change()
-            for turn in self.turns:
-                self.abandon(turn)
+            for turn in () if self.guest else self.turns:
+                self.cancel(turn)
             self.supervisor.spawn(self._close)
 
     # What a request's task needs.
 
     def forget(self, pending: Pending) -> None:
         del self.pending[pending.request.request_id]
-        self.heard = anyio.current_time()
+        self.pump.heard = anyio.current_time()
         self.supervisor.note_activity(self)
 
     def blame(self, handler: object, cause: BaseException, given: object, turn: TurnState | None) -> bool:
@@ -292,59 +273,13 @@ class Loop:
         turn.halted |= bool(turn.prompt or not self.guest)
         return turn.halted
 
-    # The pump.
-
-    async def pump(self) -> None:
-        queue = self._queue
-        while True:
-            count = 0
-            while queue:
-                item = queue.popleft()
-                if isinstance(item, SessionEvent):
-                    self.backlog -= len(item.event.raw) + EVENT_BYTES
-                    await self._deliver(item)
-                elif step := item():
-                    await step
-                count += 1
-                if not count % BATCH:
-                    await anyio.lowlevel.checkpoint()
-            item = step = None  # type: ignore[assignment]  # it may be large
-            context.handling.set(None)
-            self.supervisor.caught_up(self)
-            self._wake.clear()
-            await self._wake.wait()
-
-    async def _deliver(self, event: SessionEvent) -> None:
-        turn = self._delivering_for
-        self._delivering = event
-        context.handling.set(event)
-        for handler, observe in self.line.observers:
-            try:
-                await observe(event)
-            except BaseException as error:
-                if context.is_cancellation(error):
-                    raise
-                if self.blame(handler, error, event, turn) and turn:
-                    self.cancel(turn)
-        self._delivering = None
-        update = event.update
-        if turn is None or update is None or type(update) is TurnComplete:
-            return
-        if turn.size <= self.limits.max_backlog_bytes:
-            turn.record(update, len(event.event.raw) + EVENT_BYTES, event.agent_id is None)
-        else:
-            self._overflow("text and unread updates are held for its turn", "max_backlog_bytes")
-            turn.error = turn.error or self.error
-
-    def _push(self, step: Callable[[], Awaitable[None] | None]) -> None:
-        self._queue.append(step)
-        self._wake.set()
+    # The bounds of a turn.
 
     def _enter(self, turn: TurnState) -> None:
         self.turn = turn
         self.turns.append(turn)
         self.supervisor.note_activity(self)
-        self._push(partial(setattr, self, "_delivering_for", turn))
+        self.pump.then(partial(setattr, self.pump, "turn", turn))
 
     async def _finish(
         self, turn: TurnState, told: TurnComplete, event: AgentEvent | None, follow_up: str | None
@@ -355,13 +290,13 @@ class Loop:
         if follow_up and turn.prompt:
             if self._go_on(turn, complete, follow_up):
                 if event:
-                    await self._deliver(SessionEvent(session_id=self.id, event=event))
+                    await self.pump.deliver(SessionEvent(session_id=self.id, event=event))
                 return
             complete = turn.conclude(replace(told, outcome="cancelled", stop_reason=None))
-        await self._deliver(
+        await self.pump.deliver(
             SessionEvent(session_id=self.id, event=event or made_up(complete), update=complete)
         )
-        self._delivering_for = None
+        self.pump.turn = None
         self._retire(turn, complete)
 
     def _retire(self, turn: TurnState, complete: TurnComplete) -> None:
@@ -405,7 +340,7 @@ class Loop:
                 for pending in requests:
                     await pending.settled.wait()
 
-    def _overflow(self, what: str, limit: str) -> None:
+    def overflow(self, what: str, limit: str) -> None:
         if self.error:
             return
         if self.turn:
@@ -451,7 +386,7 @@ class Loop:
             if self.supervisor.drivers.get(self.id) is self.driver:
                 del self.supervisor.drivers[self.id]
         drained = Flag()
-        self._push(drained.set)
+        self.pump.then(drained.set)
         with anyio.CancelScope(deadline=self.close_deadline):
             await drained.wait()
             await self._settled(None)
@@ -467,9 +402,7 @@ class Loop:
 
     def stop(self) -> None:
         """Cancel this session's tasks and release its callers, whatever the handlers are doing."""
-        if unseen := sum(isinstance(item, SessionEvent) for item in self._queue):
-            log.warning("The session %s closed before its handlers had seen %d events", self.id, unseen)
-        self._queue.clear()
+        self.pump.discard()
         self.error = self.error or StateError("The session is closed.")
         self._announce_change()
         self._withdraw_all(None)
