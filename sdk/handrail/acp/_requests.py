@@ -113,8 +113,10 @@ class Asker:
             self._permission(opened, call)
 
     def _ids(self, opened: _Open) -> dict[str, Any]:
-        # Not the wire's id, which an agent may use again while the loop is still settling its last use.
-        opened.request_id = uuid.uuid4().hex
+        wire_id = str(opened.message.id)
+        # One request may hold several questions, and an agent may use an id again before it is settled here.
+        taken = opened.request_id or wire_id in self._loop.pending
+        opened.request_id = f"{wire_id}/{uuid.uuid4().hex}" if taken else wire_id
         return {"session_id": self._loop.id, "request_id": opened.request_id, "agent_id": opened.agent_id}
 
     def _show(self, opened: _Open, update: updates.ApprovalRequest | None = None) -> None:
