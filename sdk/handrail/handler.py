@@ -201,11 +201,19 @@ class Callbacks(Handler):
     def tool(
         self, *, name: str | None = None, description: str | None = None, needs_approval: bool = False
     ) -> Callable[[Callable[..., Any]], Tool]: ...
-    def tool(self, function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
+    def tool(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        needs_approval: bool = False,
+    ) -> Any:
         """Offer the decorated function to the model. Takes the arguments of `handrail.tool`."""
 
         def register(function: Callable[..., Any]) -> Tool:
-            made = tool(**settings)(function)
+            made = tool(name=name, description=description, needs_approval=needs_approval)(function)
             self._registered_tools.append(made)
             return made
 

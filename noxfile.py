@@ -1,0 +1,166 @@
+"""The whole check, the same locally and in CI. Plain `nox` runs what CI runs, less the two examples."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.error_on_missing_interpreters = True
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+PYTHONS = ["3.11", "3.12", "3.13"]
+EVERYTHING = ".[cli,otel,ws]"
+AGENTS = Path(".nox/agents").absolute()
+NPM_AGENTS = ["@github/copilot@1.0.102", "opencode-ai@1.18.33"]
+OFFICIAL_SDK = "github-copilot-sdk==1.0.28"
+
+
+def group(*names):
+    return nox.project.dependency_groups(PROJECT, *names)
+
+
+def install(session, *groups):
+    """The package as users get it, built into a wheel, and the tools of these dependency groups."""
+    rebuild = ["--reinstall-package=handrail"] if session.venv_backend == "uv" else []
+    session.install(*rebuild, EVERYTHING, *group(*groups))
+
+
+def install_agents(session):
+    """Fetch the real agents with npm, and tell the tests where they are."""
+    quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock", "--loglevel=error"]
+    session.run("npm", "install", "--prefix", str(AGENTS), "--save-exact", *quiet, *NPM_AGENTS, external=True)
+    session.run("handrail", "install", "copilot", env={"HANDRAIL_CACHE_DIR": str(AGENTS)})
+    modules = AGENTS / "node_modules"
+    session.env |= {
+        "HANDRAIL_TEST_RUNTIME": str(max(AGENTS.glob("copilot/*/prebuilds/*/copilot-runtime*"))),
+        "HANDRAIL_TEST_CLI": str(modules / ".bin" / "copilot"),
+        "HANDRAIL_TEST_OPENCODE": str(
+            min(modules.glob("opencode-*-*/bin/opencode*"), key=lambda p: len(str(p)))
+        ),
+    }
+
+
+def pytest(session, *arguments):
+    install_agents(session)
+    # Compiled once rather than in each of the many interpreters that the tests start.
+    session.run(
+        "python", "-m", "pytest", "-q", *arguments, *session.posargs, env={"PYTHONDONTWRITEBYTECODE": None}
+    )
+
+
+@nox.session
+def lint(session):
+    """Ruff on all code; strict mypy on the source, for three platforms; the layering."""
+    session.install("--editable", EVERYTHING, *group("lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    for platform in ("linux", "darwin", "win32"):
+        session.run("mypy", "--platform", platform)
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session):
+    """The tests, on the built package and the real agents. Set ZEROCLAW_BIN to include that daemon."""
+    install(session, "test")
+    pytest(session, "-n", "auto", "--maxprocesses", "4")
+
+
+@nox.session
+def packaging(session):
+    """The demo from a wheel and from a git URL, on the base install."""
+    install(session, "test")
+    pytest(session, "-m", "packaging")
+
+
+@nox.session
+def docs(session):
+    """Build the manual into site/, failing on any warning."""
+    session.install(*group("docs"))
+    session.run("zensical", "build", "--clean", "--strict", "--config-file", ".zensical.toml")
+
+
+@nox.session(default=False)
+def browser(session):
+    """The web example in Chromium, which must be on PATH."""
+    install(session, "test", "browser")
+    pytest(session, "-m", "browser")
+
+
+@nox.session(default=False)
+def fleet(session):
+    """The fleet example on a Temporal server: `temporal` from PATH, or else through micromamba."""
+    install(session, "test", "fleet")
+    if not shutil.which("temporal"):
+        prefix = Path(session.cache_dir, "temporal").absolute()
+        if not prefix.exists():
+            create = ["create", "--yes", "--quiet", "--prefix", str(prefix), "--channel", "conda-forge"]
+            session.run("micromamba", *create, "temporalio-cli", external=True)
+        session.env["PATH"] = os.pathsep.join([os.environ["PATH"], str(prefix / "bin")])
+    pytest(session, "-m", "fleet")
+
+
+@nox.session(default=False, python=PYTHONS)
+def matrix(session):
+    """The tests on each supported Python."""
+    tests(session)
+
+
+@nox.session(default=False, python=PYTHONS[0])
+def lowest(session):
+    """The tests at the lowest versions that the package declares."""
+    project = PROJECT["project"]
+    declared = project["dependencies"] + [
+        d for extra in project["optional-dependencies"].values() for d in extra
+    ]
+    floors = [
+        requirement.split(",")[0].replace(">=", "==") for requirement in declared if ">=" in requirement
+    ]
+    session.install(EVERYTHING, *floors, *group("test"))
+    pytest(session, "-n", "auto", "--maxprocesses", "4")
+
+
+@nox.session(default=False)
+def bench(session):
+    """handrail beside GitHub's SDK, and the time of a policy verdict. Use a quiet machine."""
+    install(session, "test")
+    install_agents(session)
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
+    with tempfile.TemporaryDirectory() as official:
+        python = str(Path(official, "bin", "python"))
+        session.run("python", "-m", "venv", official)
+        session.run(python, "-m", "pip", "install", "--quiet", OFFICIAL_SDK, external=True)
+        session.run("python", "-m", "tests.benchmarks.compare", python, *session.posargs)
+    session.run("python", "tests/benchmarks/policy.py")
+
+
+@nox.session(default=False)
+def soak(session):
+    """Ten minutes of sessions, failures and crashes, with flat memory, tasks and descriptors."""
+    session.install(".")
+    session.run("python", "-m", "tests.benchmarks.soak", *session.posargs)
+
+
+@nox.session(default=False)
+def codegen(session):
+    """Write the classes of Copilot's payloads again, from the schema of the pinned CLI."""
+    session.install(".", *group("lint"))
+    install_agents(session)
+    with tempfile.TemporaryDirectory() as home:
+        # The CLI unpacks itself, schemas included, on its first start.
+        env = {"HOME": home, "PATH": os.environ["PATH"], "COPILOT_AUTO_UPDATE": "false"}
+        subprocess.run([session.env["HANDRAIL_TEST_CLI"], "--help"], env=env, check=True, capture_output=True)
+        schema = next(Path(home).rglob("session-events.schema.json"))
+        session.run(
+            "python", "sdk/codegen/copilot_events.py", str(schema), "sdk/handrail/copilot/_generated.py"
+        )
+
+
+if __name__ == "__main__":
+    sys.exit(nox.main())
