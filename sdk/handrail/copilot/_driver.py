@@ -106,7 +106,10 @@ class CopilotDriver(Driver):
         if setup.guest and live:
             params = {key: params[key] for key in _params.GUEST_KEYS if key in params}
         if setup.resume:
-            reply = await self.call("session.resume", {"continuePendingWork": True, **params})
+            spent = [] if live else await _recovery.spent_calls(self)
+            if spent:
+                self._hooks.spent, params["hooks"] = spent, True
+            reply = await self.call("session.resume", {"continuePendingWork": spent is not None, **params})
         else:
             reply = await self.call("session.create", params)
         self._workspace = pick(reply, str, "workspacePath")
@@ -281,7 +284,7 @@ class CopilotDriver(Driver):
         aborted = bool(pick(data, bool, "aborted") or (self._queued and turn and turn.interrupted))
         self._idles += 1
         self._queued = False
-        self._hooks.replayed.clear()
+        self._hooks.replayed, self._hooks.spent = [], []
         self._continued = timeline.switched and not aborted and not self._continued
         follow_up = CONTINUE if self._continued else None
         if self._formatted and timeline.format_refused and not aborted:

@@ -77,14 +77,21 @@ def output(hook: Any, answer: object) -> dict[str, Any]:
 class HookCalls:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self.replayed: list[tuple[str, Any]] = []
-        """The names and arguments of calls whose permission was picked up after a crash."""
+        self.replayed: list[_recovery.Call] = []
+        """The calls whose permission was picked up after a crash."""
+        self.spent: list[_recovery.Call] = []
+        """The calls that were approved before it."""
 
     def invoke(self, message: Message, params: Any) -> None:
         loop, rpc = self._loop, self._loop.supervisor.rpc
         kind = KINDS.get(pick(params, str, "hookType"))
-        hook = read(kind, pick(params, Any, "input"), loop.id) if kind and kind in loop.line.kinds else None
-        if hook is None or (isinstance(hook, hooks.Stop) and hook.agent_id):  # that is `SubagentStop`
+        hook = read(kind, pick(params, Any, "input"), loop.id) if kind else None
+        if isinstance(hook, hooks.BeforeTool) and (call := (hook.tool_name, hook.arguments)) in self.spent:
+            self.spent.remove(call)
+            rpc.respond(message.id, {"output": output(hook, hooks.Deny(_recovery.SPENT))})
+            return
+        # A sub-agent's stop also comes as `SubagentStop`.
+        if not hook or kind not in loop.line.kinds or (isinstance(hook, hooks.Stop) and hook.agent_id):
             rpc.respond(message.id, {})
             return
 

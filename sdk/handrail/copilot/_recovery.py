@@ -2,22 +2,34 @@
 
 They are read from its event log, which every version has and which keeps each request in its full shape.
 
-One trap: after a crash the runtime runs an approved call from the model's *original* arguments, through the
-hooks again, and does not ask a second time. If a hook changed the arguments then, or does so now, the
-handlers would approve one thing and another would run. Such a call is refused, and the model told to repeat
-it. The log does not show what a hook answered, so we write `CHANGED` into it.
+A stored session that is told to continue its pending work has three traps:
+
+- It starts again, unasked, a call that was approved and whose end is not in the log. We deny that start
+  from a hook (`SPENT`), or do not continue at all.
+- It waits for ever for a tool of ours that was answered and whose end is not in the log (1.0.89 logs the
+  ends of parallel calls together). Then we do not continue, and the model learns of the interruption.
+- It runs a newly approved call from the model's *original* arguments, through the hooks again, without
+  asking a second time. If a hook changed the arguments then, or does so now, the handlers would approve one
+  thing and another would run, so the call is refused (`CALL_AGAIN`). The log does not show what a hook
+  answered, so we write `CHANGED` into it.
 """
 
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import attrs
 
 from handrail.copilot import _requests
 from handrail.core.backend import Driver
+from handrail.errors import RpcError, SessionNotFoundError
 from handrail.wire.codec import pick
 
 CHANGED = "handrail: a hook changed the arguments of a tool call."
 CALL_AGAIN = "This call was interrupted by a restart and did not run. Make it again."
+SPENT = "This call was interrupted by a restart, and may have run. Check before you repeat it."
+
+Call: TypeAlias = tuple[str, Any]
+"""A tool's name, and the model's arguments."""
 
 _TYPES = [
     *_requests.KINDS,
@@ -32,10 +44,9 @@ class Waiting:
     data: Any
     agent_id: str | None
     call_id: str | None
-    call: tuple[str, Any] | None
-    """The tool's name and the model's arguments."""
+    call: Call | None
     changed: bool
-    """A hook may have changed them."""
+    """A hook may have changed its arguments."""
 
 
 class Backlog:
@@ -43,7 +54,9 @@ class Backlog:
 
     def __init__(self) -> None:
         self.open: dict[str, Waiting] = {}
-        self._calls: dict[str | None, tuple[str, Any]] = {}
+        self.granted: dict[str | None, Waiting] = {}
+        """By call: those that were approved or answered, and have not ended."""
+        self._calls: dict[str | None, Call] = {}
         self._changed = False
 
     def add(self, event: Any) -> None:
@@ -54,11 +67,16 @@ class Backlog:
             call = self._calls.get(call_id)
             self.open[request_id] = Waiting(name, data, agent_id, call_id, call, self._changed)
         elif name in _requests.COMPLETIONS:
-            self.open.pop(request_id, None)
+            it = self.open.pop(request_id, None)
+            if it and (pick(data, str, "result", "kind") or "").startswith("denied"):
+                self.granted.pop(it.call_id, None)
+            elif it:
+                self.granted[it.call_id] = it
         elif name == "tool.execution_start":
             self._calls[call_id] = pick(data, str, "toolName"), pick(data, Any, "arguments")
         elif name == "tool.execution_complete":  # some completions of requests are not stored
             self._calls.pop(call_id, None)
+            self.granted.pop(call_id, None)
             self.open = {key: it for key, it in self.open.items() if it.call_id != call_id}
         elif name == "session.info":
             self._changed |= pick(data, str, "message") == CHANGED
@@ -67,6 +85,38 @@ class Backlog:
         elif name in ("abort", "assistant.turn_start"):
             self.open = {key: it for key, it in self.open.items() if it.agent_id != agent_id}
             self._changed &= agent_id is not None
+
+
+async def spent_calls(driver: Driver) -> list[Call] | None:
+    """For a stored session: the calls that must not start again, or `None` if it is not to continue."""
+    backlog = Backlog()
+    for event in await _last_step(driver):
+        backlog.add(event)
+    # A hook is not told a call's id, so it could not tell two equal calls apart.
+    others = [it.call for it in backlog.open.values() if it.call_id not in backlog.granted]
+    spent = [
+        it.call
+        for it in backlog.granted.values()
+        if it.type == "permission.requested" and it.call and not it.agent_id and it.call not in others
+    ]
+    return spent if others and len(spent) == len(backlog.granted) else None
+
+
+async def _last_step(driver: Driver) -> list[Any]:
+    """The stored events since the main agent last spoke, or none if they cannot be read."""
+    query = {"direction": "backward", "max": 200}
+    events: list[Any] = []
+    with suppress(RpcError, SessionNotFoundError):
+        while True:
+            page = await driver.call("sessions.readPersistedEvents", query)
+            for event in reversed(pick(page, list, "events") or ()):
+                if pick(event, str, "type") == "assistant.message" and not pick(event, Any, "agentId"):
+                    return events[::-1]
+                events.append(event)
+            if not pick(page, bool, "hasMore"):
+                break
+            query["cursor"] = pick(page, str, "cursor")
+    return []
 
 
 async def waiting(driver: Driver) -> dict[str, Waiting]:

@@ -88,22 +88,30 @@ class Services:
     def reset(self) -> None:
         self._running = 0
         self._last_notice: anyio.Event | None = None
-        self._last_change: tuple[str, str] | None = None
+        self._recent: dict[str, str] = {}
 
     def take(self, supervisor: Supervisor, message: Message) -> None:
         name = message.method or ""
         callback = self.callbacks.get(name)
         if name == "session.lifecycle" and self.watchers:
             params = codec.plain(message.params)
-            change = pick(params, str, "type"), pick(params, str, "sessionId")
-            if change != self._last_change or change[0] == "session.updated":  # the others come twice
-                self._last_change = change
+            if self._is_news(pick(params, str, "sessionId"), pick(params, str, "type")):
                 for watcher in self.watchers:
                     self._start(supervisor, message, watcher)
         if callback:
             self._start(supervisor, message, callback)
         else:
             supervisor.rpc.refuse(message)
+
+    def _is_news(self, session_id: str, change: str) -> bool:
+        """A creation or a deletion may be announced twice."""
+        if change not in ("session.created", "session.deleted"):
+            return True
+        before = self._recent.pop(session_id, None)
+        self._recent[session_id] = change
+        if len(self._recent) > 1000:
+            del self._recent[next(iter(self._recent))]
+        return change != before
 
     def _start(self, supervisor: Supervisor, message: Message, callback: Callback) -> None:
         if self._running >= (limit := supervisor.limits.max_open_requests):
