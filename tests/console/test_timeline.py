@@ -108,7 +108,7 @@ async def test_a_write_that_another_handler_approved_shows_its_diff():
     write = actions.Write(paths=("a",), diff="diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n--- x\n+y\n")
     request = PermissionRequest(session_id="s", request_id="r", data=write)
     approved = Settlement(request=request, response=PermissionResponse.approve())
-    assert await shown(approved) == "    @@ -1 +1 @@\n    --- x\n    +y\n"
+    assert await shown(approved) == "  ± a\n    @@ -1 +1 @@\n    --- x\n    +y\n"
     assert await shown(Settlement(request=request, response=PermissionResponse.deny("No."))) == ""
 
 

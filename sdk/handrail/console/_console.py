@@ -86,7 +86,7 @@ class Console(Handler):
             if (key := (request.session_id, request.request_id)) in self._asked:
                 self._asked.remove(key)  # the question showed the diff
             elif response and response.approved:
-                self._timeline.show_change(request.data)
+                self._timeline.show_change(request.data, _cwd())
 
     async def _ask(
         self, event: Request[R], title: str, dialogue: Callable[..., Awaitable[R]], *arguments: Any

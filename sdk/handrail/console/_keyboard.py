@@ -78,7 +78,10 @@ async def _prompt(prompt: str, keyboard: TextIO, screen: TextIO) -> str:
     clear_typeahead(source)
     with create_app_session(source, output):
         session = PromptSession[str](
-            [("bold", prompt)], key_bindings=keys, erase_when_done=True, reserve_space_for_menu=0
+            [("ansiyellow", "╰─ "), ("bold", f"{prompt} ")],
+            key_bindings=keys,
+            erase_when_done=True,
+            reserve_space_for_menu=0,
         )
         session.app.before_render += forget_earlier_keys
         try:

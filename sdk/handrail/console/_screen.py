@@ -106,7 +106,7 @@ class Screen:
         if self._rows > self._rich.height - 3:
             self.quote([f"That is {self._rows:,} lines: scroll up to read all of it."], "bold yellow")
         self._rows = 0
-        return await read_line(f"╰─ {exact(prompt)} ", self._keyboard, self._output)
+        return await read_line(exact(prompt), self._keyboard, self._output)
 
     def conclude(self, text: str, style: str) -> None:
         self._draw(Text.assemble(("╰─ ", "yellow"), (exact(text), style), "\n"))

@@ -35,6 +35,7 @@ class Timeline:
             case updates.ToolResult():
                 # Calls may run side by side, so a result that does not follow its call says whose it is.
                 name = "" if update.tool_call_id == self._last_call else f"{update.name}: "
+                self._last_call = None
                 first, *rest = _within(cwd, update.raw_output).strip().splitlines() or ["done"]
                 mark, style = ("✗", "red") if update.failed else ("└", "dim")
                 screen.brief(f"{indent}  {mark} {name}{first}", style)
@@ -57,7 +58,9 @@ class Timeline:
             case updates.TurnComplete():
                 self._complete(update)
 
-    def show_change(self, action: actions.Write) -> None:
+    def show_change(self, action: actions.Write, cwd: Path) -> None:
+        if action.diff and (action.tool_call_id is None or action.tool_call_id != self._last_call):
+            self._screen.brief(f"  ± {_within(cwd, ', '.join(action.paths))}", "cyan")
         self._excerpt(list(diff_lines(action)), _DIFF_LINES, "")
 
     def _excerpt(self, lines: Sequence[tuple[str, str]], most: int, indent: str) -> None:
