@@ -1,11 +1,13 @@
 """One Copilot session: its calls, and what each of its events means to the loop."""
 
+import logging
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import anyio
 import msgspec
 from msgspec import Raw
 
@@ -25,6 +27,8 @@ from handrail.results import Message, ModelInfo
 from handrail.updates import SessionUpdateEvent, TurnComplete
 from handrail.wire import codec
 from handrail.wire.codec import pick
+
+log = logging.getLogger("handrail")
 
 CONTINUE = "The model was switched after a rate limit. Continue with my last request."
 UNFORMATTED = "Answer my last request."
@@ -78,9 +82,11 @@ class CopilotDriver(Driver):
         """The runtime has not yet started on our prompt."""
         self._cancels = 0
         self._idles = 0
+        self._stalled = False
         self._formats = True
         """The provider has not refused a response format."""
         self._formatted = False
+        self._unreported = set(setup.mcp_servers)
         self._heard: set[str] | None = set()
         """While opening: the requests that came, or ended, as events."""
 
@@ -147,7 +153,7 @@ class CopilotDriver(Driver):
             if self._heard and wire_id in self._heard:
                 continue
             if it.call and it.call_id:
-                self._timeline.name_call(it.call_id, it.call[0])
+                self._timeline.earlier_tools[it.call_id] = it.call[0]
             if isinstance(request, PermissionRequest) and not live:
                 if it.changed:
                     refusal = {"kind": "reject", "feedback": _recovery.CALL_AGAIN}
@@ -156,6 +162,20 @@ class CopilotDriver(Driver):
                 if it.call:
                     self._hooks.replayed.append(it.call)
             self._ask(kind, request, wire_id)
+        if not (live or self.setup.guest):
+            self.loop.spawn(self._watch_for_stall, self._timeline)
+
+    async def _watch_for_stall(self, timeline: Timeline) -> None:
+        loop = self.loop
+        while True:
+            heard = loop.pump.heard
+            await anyio.sleep(_recovery.STALL_SECONDS)
+            if timeline is not self._timeline or timeline.called_model:
+                return
+            if heard == loop.pump.heard and not (loop.pending or timeline.runs_tools):
+                self._stalled = True
+                self.rpc.request("session.abort", {"sessionId": loop.id})
+                return
 
     def prompt(self, prompt: Prompt) -> None:
         params = given(
@@ -285,6 +305,11 @@ class CopilotDriver(Driver):
         self._idles += 1
         self._queued = False
         self._hooks.replayed, self._hooks.spent = [], []
+        stalled, self._stalled = self._stalled, False
+        if stalled and aborted and turn and not turn.halted:
+            self._deliver(event, None)
+            self.prompt(Prompt(text=_recovery.GO_ON))
+            return
         self._continued = timeline.switched and not aborted and not self._continued
         follow_up = CONTINUE if self._continued else None
         if self._formatted and timeline.format_refused and not aborted:
@@ -311,6 +336,18 @@ class CopilotDriver(Driver):
         self._deliver(event, agent_id)
         commands: dict[str, Callback] = {command.name: command.run for command in self._options.commands}
         self._errands.command(data, commands)
+
+    def _on_mcp(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
+        """The runtime goes on in silence without a server that failed, or that the account may not use."""
+        for server in pick(data, list, "servers") or [data]:
+            name, status = (
+                pick(server, str, "name") or pick(server, str, "serverName"),
+                pick(server, str, "status"),
+            )
+            if name in self._unreported and status in ("failed", "not_configured"):
+                self._unreported.remove(name)
+                log.warning("Copilot goes on without the MCP server %r: its status is %s", name, status)
+        self._deliver(event, agent_id)
 
     def _on_shutdown(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
         self._deliver(event, agent_id)
@@ -370,6 +407,8 @@ _CONTROLS: dict[str, Callable[[CopilotDriver, AgentEvent, Any, str | None], None
     "command.execute": CopilotDriver._on_command,
     **dict.fromkeys(AWAITED, CopilotDriver._on_awaited),
     **dict.fromkeys((awaited.completion for awaited in AWAITED.values()), CopilotDriver._on_answered),
+    "session.mcp_servers_loaded": CopilotDriver._on_mcp,
+    "session.mcp_server_status_changed": CopilotDriver._on_mcp,
     "session.shutdown": CopilotDriver._on_shutdown,
     "session.todos_changed": CopilotDriver._on_todos,
     **dict.fromkeys(_requests.KINDS, CopilotDriver._on_request),

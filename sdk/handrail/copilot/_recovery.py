@@ -6,8 +6,9 @@ A stored session that is told to continue its pending work has three traps:
 
 - It starts again, unasked, a call that was approved and whose end is not in the log. We deny that start
   from a hook (`SPENT`), or do not continue at all.
-- It waits for ever for a tool of ours that was answered and whose end is not in the log (1.0.89 logs the
-  ends of parallel calls together). Then we do not continue, and the model learns of the interruption.
+- Runtime 1.0.89 never calls the model again if the log has a call with no end that can no longer be answered,
+  as after parallel calls or an earlier crash. Nothing announces this, so once it has been quiet for
+  `STALL_SECONDS` the driver aborts, and prompts it with `GO_ON` within the same turn.
 - It runs a newly approved call from the model's *original* arguments, through the hooks again, without
   asking a second time. If a hook changed the arguments then, or does so now, the handlers would approve one
   thing and another would run, so the call is refused (`CALL_AGAIN`). The log does not show what a hook
@@ -27,6 +28,8 @@ from handrail.wire.codec import pick
 CHANGED = "handrail: a hook changed the arguments of a tool call."
 CALL_AGAIN = "This call was interrupted by a restart and did not run. Make it again."
 SPENT = "This call was interrupted by a restart, and may have run. Check before you repeat it."
+GO_ON = "The session was restarted. Continue with my last request."
+STALL_SECONDS = 2.0
 
 Call: TypeAlias = tuple[str, Any]
 """A tool's name, and the model's arguments."""
@@ -80,6 +83,9 @@ class Backlog:
             self.open = {key: it for key, it in self.open.items() if it.call_id != call_id}
         elif name == "session.info":
             self._changed |= pick(data, str, "message") == CHANGED
+        elif name == "session.resume":
+            if not (pick(data, bool, "continuePendingWork") or pick(data, bool, "sessionWasActive")):
+                self.open.clear()
         elif name == "abort" and agent_id is None:
             self.open.clear()
         elif name in ("abort", "assistant.turn_start"):
@@ -94,12 +100,9 @@ async def spent_calls(driver: Driver) -> list[Call] | None:
         backlog.add(event)
     # A hook is not told a call's id, so it could not tell two equal calls apart.
     others = [it.call for it in backlog.open.values() if it.call_id not in backlog.granted]
-    spent = [
-        it.call
-        for it in backlog.granted.values()
-        if it.type == "permission.requested" and it.call and not it.agent_id and it.call not in others
-    ]
-    return spent if others and len(spent) == len(backlog.granted) else None
+    approved = [it for it in backlog.granted.values() if it.type == "permission.requested"]
+    spent = [it.call for it in approved if it.call and not it.agent_id and it.call not in others]
+    return spent if others and len(spent) == len(approved) else None
 
 
 async def _last_step(driver: Driver) -> list[Any]:

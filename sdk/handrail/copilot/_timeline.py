@@ -21,6 +21,9 @@ class Timeline:
         self._id = session_id
         self._streamed: set[str | None] = set()
         self._tool_names: dict[str, str] = {}
+        self.earlier_tools: dict[str, str] = {}
+        """The names of calls that started before we joined the turn."""
+        self.called_model = False
         self._answer = ""
         self._error: str | None = None
         self._stop_reason: str | None = None
@@ -31,8 +34,9 @@ class Timeline:
         self.format_refused = False
         """The turn failed because the provider takes no response format, or not this one."""
 
-    def name_call(self, call_id: str, name: str) -> None:
-        self._tool_names[call_id] = name
+    @property
+    def runs_tools(self) -> bool:
+        return bool(self._tool_names)
 
     def denied(self) -> None:
         """Unless the idle event is marked as aborted, a refusal ended the turn."""
@@ -113,7 +117,7 @@ class Timeline:
         return updates.ToolResult(
             session_id=self._id,
             tool_call_id=call_id,
-            name=self._tool_names.pop(call_id, ""),
+            name=self._tool_names.pop(call_id, "") or self.earlier_tools.get(call_id, ""),
             raw_output=pick(data, str, "result", "content") or pick(data, str, "error", "message") or "",
             failed=None if success is None else not success,
         )
@@ -187,6 +191,7 @@ class Timeline:
 
     def _on_model_call(self, _data: Any, main: bool) -> None:
         self.switched &= not main
+        self.called_model |= main
 
 
 def _sum(first: int | None, second: int | None) -> int | None:
