@@ -126,22 +126,25 @@ def test_a_worker_is_killed_while_an_approval_waits(fleet, model, work, answered
     assert len(model.requests) == 4
 
 
-def test_a_command_that_was_cut_off_is_not_run_again(fleet, model, work):
-    both = Reply(calls=[bash("echo ran >> log; sleep 20"), bash("touch beside")])
-    model.add(both, bash("touch later"), "Checked.")
+@pytest.mark.parametrize("beside", [[], ["touch beside"]], ids=["alone", "with another waiting"])
+def test_a_command_that_was_cut_off_is_not_run_again(fleet, model, work, beside):
+    calls = [bash(command) for command in ("echo ran >> log; sleep 20", *beside)]
+    model.add(Reply(calls=calls), bash("touch later"), "Checked.")
     fleet.add_worker()
     fleet.run("start", "Release it", work)
-    until(lambda: len(fleet.status(work)["waiting"]) == 2)
-    slow, beside = sorted(fleet.status(work)["waiting"], key=lambda question: question["action"]["command"])
+    until(lambda: len(fleet.status(work)["waiting"]) == len(calls))
+    slow, *others = sorted(fleet.status(work)["waiting"], key=lambda question: question["action"]["command"])
     fleet.run("approve", work, slow["id"])
     until((work / "log").exists)
     fleet.replace_worker(work)
+    for other in others:
+        assert fleet.question(work) == other
+        fleet.run("deny", work, other["id"], "Not now.")
 
     question = fleet.question(work)
     assert question["action"]["command"] == "touch later"
-    assert "You were interrupted" in model.requests[-1].last
-    fleet.run("approve", work, beside["id"], code=1)
-    # Picking up the second turn must not revive the first one's call either.
+    assert "interrupted" in model.requests[-1].text.removeprefix(model.requests[-1].system)
+    # A second takeover must not revive the first call either.
     fleet.replace_worker(work)
     fleet.run("approve", work, question["id"])
     assert fleet.end(work)["result"] == "Checked."
