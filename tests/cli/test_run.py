@@ -7,14 +7,18 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
+from pathlib import Path
 
+import anyio.to_thread
 import pytest
 
 from handrail.cli import _run, main
 from handrail.policy import read_audit
 from handrail.testing import Call, HttpError, Reply
 from tests.agents import program
+from tests.zeroclaw.rig import ZeroClawRig
 
 
 def bash(command):
@@ -109,9 +113,19 @@ def test_an_acp_command_line(handrail, model, work):
     assert (work / "a").exists()
 
 
-def test_zeroclaw_gets_its_alias(monkeypatch):
-    monkeypatch.setattr("handrail.zeroclaw.ZeroClaw", lambda agent: agent)
-    assert _run.make_agent("ZeroClaw:Coder") == "Coder"
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_running_zeroclaw_daemon(handrail, env, model, tmp_path, work, monkeypatch):
+    rig = ZeroClawRig(model, tmp_path)
+    model.add(rig.shell("touch a"), "Done.")
+    with tempfile.TemporaryDirectory() as sockets:  # `tmp_path` is too long for a socket
+        monkeypatch.setattr(tempfile, "tempdir", sockets)
+        async with rig.agent():
+            env["ZEROCLAW_SOCKET"] = str(next(Path(sockets).glob("*/daemon.sock")))
+            arguments = "run", "--agent", "zeroclaw:test", "--allow", "shell", "Go"
+            done = await anyio.to_thread.run_sync(handrail, *arguments)
+    assert (done.returncode, done.stdout) == (0, "Done.\n"), done.stderr
+    assert (work / "a").exists()
 
 
 def test_an_agent_that_does_not_exist(handrail):
