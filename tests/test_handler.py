@@ -22,10 +22,12 @@ from handrail import (
     UserInputResponse,
     actions,
     current_session,
+    run,
     tool,
     updates,
 )
 from handrail.core.line import Line
+from handrail.testing import FakeAgent
 
 pytestmark = pytest.mark.anyio
 
@@ -208,3 +210,28 @@ def test_a_mistaken_argument_gets_advice(handlers, tools, advice):
 def test_there_is_no_current_session_outside_a_handler():
     with pytest.raises(StateError, match="only inside a handler"):
         current_session()
+
+
+async def test_an_inherited_handles_never_hides_a_method():
+    class Questions(Handler):
+        handles = (UserInput,)
+
+    class Strict(Questions):
+        async def on_permission_request(self, event):
+            return PermissionResponse.deny("No.")
+
+    async def approve(event):
+        return PermissionResponse.approve()
+
+    agent = FakeAgent(actions.Shell(command="ls"))
+    await run("Go", Strict(), approve, agent=agent)
+    assert agent.responses == [PermissionResponse.deny("No.")]
+
+
+async def test_a_veto_outside_a_handler_is_refused():
+    class Guard:
+        async def __call__(self, event): ...
+        async def veto(self, request): ...
+
+    with pytest.raises(TypeError, match="must subclass Handler"):
+        await run("Go", Guard(), agent=FakeAgent())

@@ -9,6 +9,8 @@ import msgspec
 def _plain(value: Any) -> Any:
     if hasattr(value, "model_dump"):  # Pydantic
         return value.model_dump(mode="json", by_alias=True)
+    if isinstance(value, str):  # a subclass, such as a template engine's
+        return str.__str__(value)
     if hasattr(value, "__fspath__"):
         return value.__fspath__()
     raise TypeError(f"{type(value).__name__} cannot be encoded as JSON")

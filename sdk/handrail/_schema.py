@@ -3,6 +3,7 @@
 Pydantic models are recognised by their methods, so that Pydantic is never imported.
 """
 
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -13,6 +14,8 @@ def schema_of(kind: Any) -> dict[str, Any]:
     foreign: dict[str, Any] = {}
 
     def describe(model: Any) -> dict[str, Any]:
+        if issubclass(model, PurePath):
+            return {"type": "string"}
         if not hasattr(model, "model_json_schema"):
             raise NotImplementedError
         schema: dict[str, Any] = model.model_json_schema()
@@ -35,4 +38,6 @@ def parse(text: str | bytes, kind: Any) -> Any:
 
 
 def _validate(model: Any, value: Any) -> Any:
+    if issubclass(model, PurePath):
+        return model(value)
     return model.model_validate_json(msgspec.json.encode(value))

@@ -43,7 +43,10 @@ class SessionEvent(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class Request(Struct, Generic[R], frozen=True, kw_only=True):
-    """The base of the events that wait for an answer of type `R`, a back end's own included."""
+    """The base of the events that wait for an answer of type `R`, a back end's own included.
+
+    It is for annotations and `isinstance`. Only handrail subclasses it.
+    """
 
     session_id: str
     request_id: str

@@ -43,6 +43,7 @@ METHODS: dict[type, str] = {
 }
 _ASYNC_METHODS = ("on_event", *METHODS.values())
 _ALL_METHODS = (*_ASYNC_METHODS, "veto", "on_settled")
+_STEMS = {name.removeprefix("on_"): name for name in _ALL_METHODS}
 _UPDATES = typing.get_args(SessionUpdateEvent)
 _ACTIONS = typing.get_args(Action)
 
@@ -77,16 +78,20 @@ class Handler:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
-        cls._tool_names = tuple(name for name, value in members.items() if isinstance(value, Tool))
+        cls._tool_names = tuple(
+            name for name, value in members.items() if isinstance(getattr(value, "__func__", value), Tool)
+        )
         for name, member in members.items():
+            if isinstance(member, classmethod) and name in cls._tool_names:
+                raise TypeError(
+                    f"The tool {name} cannot be a classmethod: make it a method or a staticmethod"
+                )
             if not inspect.isfunction(member) or member is vars(Handler).get(name):
                 continue
             if name in _ALL_METHODS:
                 check_callback(member, arguments=2, must_be_async=name in _ASYNC_METHODS)
-            elif name.startswith("on_") and (
-                close := difflib.get_close_matches(name[3:], [known[3:] for known in _ALL_METHODS], 1)
-            ):
-                message = f"{cls.__name__}.{name} is never called. Did you mean on_{close[0]}?"
+            elif name.startswith("on_") and (close := difflib.get_close_matches(name[3:], _STEMS, 1)):
+                message = f"{cls.__name__}.{name} is never called. Did you mean {_STEMS[close[0]]}?"
                 warnings.warn(message, stacklevel=2)
 
     async def on_event(self, event: HandlerEvent) -> HandlerResponse | None:
@@ -199,7 +204,7 @@ class Callbacks(Handler):
     def tool(self, function: Callable[..., Any], /) -> Tool: ...
     @overload
     def tool(
-        self, *, name: str | None = None, description: str | None = None, needs_approval: bool = False
+        self, /, *, name: str | None = None, description: str | None = None, needs_approval: bool = False
     ) -> Callable[[Callable[..., Any]], Tool]: ...
     def tool(
         self,

@@ -7,9 +7,10 @@ import textwrap
 import typing
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import MethodType
+from types import MethodType, SimpleNamespace
 from typing import Annotated, Any, Self, overload
 
+import anyio
 import anyio.to_thread
 import attrs
 import msgspec
@@ -66,22 +67,28 @@ class FunctionTool(Tool):
     async def invoke(self, arguments: Any) -> ToolResponse:
         """Validate the model's arguments, run the function and encode what comes of it."""
         try:
-            given = _schema.parse(_json.encode({} if arguments is None else arguments), self.parameters)
-        except msgspec.DecodeError as error:
-            return ToolResponse.failure(f"Invalid arguments for {self.name}: {error}")
-        values = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not msgspec.UNSET}
-        call = partial(self.function, **values)
-        try:
-            if inspect.iscoroutinefunction(self.function):
-                result = call()
-            else:
-                result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
-            return _as_response(await result if inspect.isawaitable(result) else result)
+            return await self._run(arguments)
         except ToolError as error:
             return ToolResponse.failure(str(error))
         except Exception as error:
             log.exception("The tool %r failed", self.name)
             return ToolResponse.failure(f"The tool {self.name} failed with {type(error).__name__}.")
+
+    async def _run(self, arguments: Any) -> ToolResponse:
+        try:
+            given = _schema.parse(_json.encode({} if arguments is None else arguments), self.parameters)
+        except (msgspec.DecodeError, AssertionError) as error:
+            return ToolResponse.failure(f"Invalid arguments for {self.name}: {error}")
+        values = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not msgspec.UNSET}
+        call = partial(self.function, **values)
+        if inspect.iscoroutinefunction(self.function):
+            result = call()
+        else:
+            # Not the shared limiter: tools that wait for hours would hold up all other threads.
+            alone = anyio.CapacityLimiter(1)
+            # In a list, since trio refuses a function that turns out to return a coroutine.
+            [result] = await anyio.to_thread.run_sync(lambda: [call()], abandon_on_cancel=True, limiter=alone)
+        return _as_response(await result if inspect.isawaitable(result) else result)
 
 
 def _as_response(result: Any) -> ToolResponse:
@@ -91,7 +98,7 @@ def _as_response(result: Any) -> ToolResponse:
         case Blob():
             return ToolResponse(images=(result,))
         case str():
-            return ToolResponse(text=result)
+            return ToolResponse(text=str.__str__(result))
     return ToolResponse(text="Done." if result is None else _json.encode(result).decode())
 
 
@@ -118,15 +125,17 @@ def tool(
     """
 
     def build(function: Callable[..., Any]) -> Tool:
-        doc = inspect.getdoc(function) or ""
-        parameters = list(inspect.signature(function).parameters.values())
+        source, fixed = _source(function)
+        doc = inspect.getdoc(source) or ""
+        title = getattr(function, "__name__", None) or getattr(source, "__name__", "")
+        parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in fixed]
         unbound = bool(parameters) and parameters[0].name == "self"
-        struct = _parameter_struct(function, parameters[unbound:], doc)
+        struct = _parameter_struct(name or title, source, parameters[unbound:], doc)
         schema = _schema.schema_of(struct)
         del schema["title"]
         return FunctionTool(
-            name=name or function.__name__,
-            description=description or _SECTION.split(doc)[0].strip() or function.__name__,
+            name=name or title,
+            description=description or _SECTION.split(doc)[0].strip() or name or title,
             schema=schema,
             needs_approval=needs_approval,
             function=function,
@@ -137,15 +146,50 @@ def tool(
     return build if function is None else build(function)
 
 
+def _source(function: Any) -> tuple[Any, set[str]]:
+    """The function that has the annotations, and the arguments that a `partial` has taken from the model."""
+    if isinstance(function, partial):
+        source, fixed = _source(function.func)
+        return source, fixed | {
+            *function.keywords,
+            *list(inspect.signature(function.func).parameters)[: len(function.args)],
+        }
+    if hasattr(function, "__wrapped__") and not inspect.ismethod(function):
+        return _source(function.__wrapped__)
+    return (function if inspect.isroutine(function) else function.__call__), set()
+
+
+def _hint(tool_name: str, source: Any, parameter: inspect.Parameter) -> Any:
+    """Only this parameter's, since the return type may be imported for type checkers alone."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+    try:
+        scope = getattr(inspect.unwrap(source), "__globals__", {})
+        hint = typing.get_type_hints(holder, scope, include_extras=True)["it"]
+    except NameError as error:
+        raise TypeError(
+            f"The tool {tool_name} needs the type of {parameter.name} at run time, "
+            f"at the top of its module: {error}"
+        ) from None
+    # msgspec would pass over these in silence, and let through what they are meant to stop.
+    for mark in (*getattr(hint, "__metadata__", ()), parameter.default):
+        if type(mark).__module__.partition(".")[0] in ("pydantic", "annotated_types"):
+            raise TypeError(
+                f"The tool {tool_name} cannot check {mark!r}. Annotate {parameter.name} with msgspec.Meta, "
+                "or take a Pydantic model."
+            )
+    return hint
+
+
 def _parameter_struct(
-    function: Callable[..., Any], parameters: list[inspect.Parameter], doc: str
+    tool_name: str, source: Any, parameters: list[inspect.Parameter], doc: str
 ) -> type[msgspec.Struct]:
-    hints = typing.get_type_hints(function, include_extras=True)
     fields: list[Any] = []
     for parameter in parameters:
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise TypeError(f"The tool {function.__name__} must take {parameter} by its name")
-        hint = hints.get(parameter.name, Any)
+            raise TypeError(f"The tool {tool_name} must take {parameter} by its name")
+        hint = _hint(tool_name, source, parameter)
         if text := _parameter_doc(doc, parameter.name):
             hint = Annotated[hint, msgspec.Meta(description=text)]
         default = parameter.default

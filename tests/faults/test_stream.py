@@ -189,3 +189,8 @@ async def test_a_forgotten_session(agent):
         await session.run("!peer.forgotten.add(session)")
         with pytest.raises(SessionNotFoundError):
             await session.run("hello")
+
+
+async def test_a_request_with_numbers_that_json_lacks(agent):
+    async with agent.session(Approver()) as session:
+        assert approved((await session.run("!ask(odd=[float('nan'), -1e999, 'NaN'])")).text)

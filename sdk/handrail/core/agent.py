@@ -76,12 +76,12 @@ class Agent(ABC):
 
     async def start(self) -> None:
         """Start or connect to the agent. One that was closed can be started again."""
+        if self._started and self._started.stopping.is_set():
+            await self._started.wait_closed()
         if self._started and not self._started.stopping.is_set():
             raise StateError("The agent is already started.")
-        if self._started:
-            await self._started.wait_closed()
         supervisor = self._started = Supervisor(self, self._limits)
-        context.detach(supervisor.run)
+        context.detach(supervisor.run, Supervisor.contain)
         try:
             await supervisor.ready.wait()
             if supervisor.rpc.error:

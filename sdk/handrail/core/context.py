@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import math
 import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
@@ -39,8 +40,11 @@ def _asyncio_task() -> asyncio.Task[Any] | None:
     return task
 
 
-def detach(function: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Start a task that belongs to no caller, so that any task may later stop it."""
+def detach(function: Callable[[], Coroutine[Any, Any, None]], child: Callable[..., Any]) -> None:
+    """Start a task that belongs to no caller, so that any task may later stop it.
+
+    `child` is the function that the tasks which it starts will run.
+    """
     if caller := _asyncio_task():
         task = caller.get_loop().create_task(function(), name="handrail supervisor")
         _detached.add(task)
@@ -48,6 +52,7 @@ def detach(function: Callable[[], Coroutine[Any, Any, None]]) -> None:
     else:
         import trio
 
+        trio.lowlevel.enable_ki_protection(child)  # so that Ctrl-C reaches the user's task, not one of ours
         trio.lowlevel.spawn_system_task(function, context=contextvars.copy_context())
 
 
@@ -57,5 +62,8 @@ def is_cancellation(error: BaseException) -> bool:
         return all(map(is_cancellation, error.exceptions))
     if not isinstance(error, anyio.get_cancelled_exc_class()):
         return isinstance(error, GeneratorExit)
+    if anyio.current_effective_deadline() == -math.inf:
+        return True
+    # As it ends, `asyncio.run` cancels every task without anyio's knowledge, the supervisors among them.
     task = _asyncio_task()
-    return task is None or task.cancelling() > 0
+    return task is None or bool(task.cancelling() and any(each.cancelling() for each in _detached))

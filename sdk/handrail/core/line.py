@@ -24,12 +24,14 @@ def _sees_everything(handler: AnyHandler) -> bool:
 def _kinds(handler: AnyHandler) -> set[type]:
     """The request classes that `handler` takes."""
     listed = getattr(handler, "handles", None)
-    if listed is not None and not isinstance(handler, Callbacks):
+    if not isinstance(handler, Handler):
+        return set(METHODS if listed is None else listed)
+    filled = isinstance(handler, Callbacks)
+    if listed is not None and not filled and "handles" in vars(handler):  # as an `Inbox` for some kinds
         return set(listed)
-    kinds = set(listed or ())
-    if not isinstance(handler, Handler) or _sees_everything(handler):
-        return kinds.union(METHODS)
-    return kinds.union(kind for kind, name in METHODS.items() if _overrides(handler, name))
+    if _sees_everything(handler) and (listed is None or filled):
+        return {*METHODS, *(listed or ())}
+    return {*(listed or ()), *(kind for kind, name in METHODS.items() if _overrides(handler, name))}
 
 
 def _door(handler: AnyHandler) -> Door:
@@ -38,26 +40,31 @@ def _door(handler: AnyHandler) -> Door:
 
 class Line:
     def __init__(self, handlers: Iterable[AnyHandler], tools: Iterable[Tool]) -> None:
-        self._all = tuple(handlers)
+        everyone = tuple(handlers)
         self.observers: list[tuple[AnyHandler, Door]] = []
-        for handler in self._all:
+        for handler in everyone:
             if isinstance(handler, type):
                 raise TypeError(f"Pass an instance, {handler.__name__}(), rather than the class")
             if isinstance(handler, Tool):
                 raise TypeError(f"Pass the tool {handler.name!r} in tools=[...], not as a handler")
             if not isinstance(handler, Handler):  # which is checked when its class is made
                 check_callback(handler)
+                if hasattr(handler, "veto") or hasattr(handler, "on_settled"):
+                    raise TypeError(
+                        f"{type(handler).__name__} must subclass Handler to have its methods called"
+                    )
             if not isinstance(handler, Handler) or _overrides(handler, "on_event"):
                 self.observers.append((handler, _door(handler)))
             elif _overrides(handler, "on_session_event"):
                 self.observers.append((handler, handler.on_session_event))
 
-        self.kinds = frozenset[type]().union(*map(_kinds, self._all)) - {SessionEvent}
+        self._takers = [(handler, _kinds(handler)) for handler in everyone]
+        self.kinds = frozenset(kind for _, kinds in self._takers for kind in kinds) - {SessionEvent}
         for kind in self.kinds:
             if not (isinstance(kind, type) and issubclass(kind, Request)):
                 raise TypeError(f"`handles` lists event classes, and {kind!r} is not one")
 
-        self.handlers = [handler for handler in self._all if isinstance(handler, Handler)]
+        self.handlers = [handler for handler in everyone if isinstance(handler, Handler)]
         self.vetoers = [handler for handler in self.handlers if _overrides(handler, "veto")]
         self.listeners = [handler for handler in self.handlers if _overrides(handler, "on_settled")]
 
@@ -86,6 +93,10 @@ class Line:
         served = isinstance(request, ExternalTool) and isinstance(
             self.tools.get(request.invocation.tool_name), FunctionTool
         )
-        for handler in self._all:
-            if type(request) in _kinds(handler) and (not served or _sees_everything(handler)):
+        for handler, kinds in self._takers:
+            # A callback that is registered late must not be passed over: it may be a denial.
+            takes = type(request) in kinds or (
+                isinstance(handler, Callbacks) and type(request) in handler.handles
+            )
+            if takes and (not served or _sees_everything(handler)):
                 yield handler, _door(handler)

@@ -30,6 +30,7 @@ from handrail.core.requests import Pending, Reply
 from handrail.core.turn import TurnState
 from handrail.errors import BacklogError, HandlerError, HandrailError, ProtocolError, StateError
 from handrail.events import AgentEvent, Request, SessionEvent
+from handrail.tools import Tool
 from handrail.updates import SessionUpdateEvent, TurnComplete
 from handrail.wire import codec
 from handrail.wire.flag import Flag
@@ -72,7 +73,7 @@ class Loop:
         self.unclaimed: TurnState | None = None
         """The latest turn that we did not start, until `Session.wait` takes it."""
         self.changed = Flag()
-        """Set when `unclaimed`, `error` or `closing` is."""
+        """Pulsed when `unclaimed`, `error` or `closing` is set, and when a turn stops or is over."""
         self.stray_failure: BaseException | None = None
         """From a handler outside any turn, for the next call to raise."""
         self.pending: dict[str, Pending] = {}
@@ -157,6 +158,7 @@ class Loop:
         if error and turn.result is None:
             turn.error = turn.error or error
         turn.stopped.set()
+        self._announce_change()
         self._withdraw_all(turn)
         self.supervisor.note_activity(self)
         self.pump.then(partial(self._finish, turn, complete, event, follow_up))
@@ -168,10 +170,11 @@ class Loop:
         self.error = error
         self._announce_change()
         self._withdraw_all(None)
-        if turn := self.turn:
-            complete = TurnComplete(session_id=self.id, outcome="failed", content=str(error))
-            self.end(complete, error=fresh(error))
-            self.supervisor.spawn(self._release_soon, turn, complete)
+        if self.turns:
+            failed = TurnComplete(session_id=self.id, outcome="failed", content=str(error))
+            self.end(failed, error=fresh(error))
+            for turn in () if self.closing else self.turns:  # closing has a deadline of its own
+                self.supervisor.spawn(self._release_soon, turn, failed, fresh(error))
 
     def spawn(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
         """Run a task under the supervisor, until this session is closed."""
@@ -213,28 +216,41 @@ class Loop:
             with suppress(HandrailError):
                 self.driver.cancel()
             self._withdraw_all(turn)
+            self.supervisor.note_activity(self)
             self.supervisor.spawn(self._insist, turn)
+
+    def halt(self, turn: TurnState, but: Pending) -> None:
+        """Let nothing more be approved or run, while `but` sends the refusal that precedes the cancel."""
+        turn.halted = True
+        for pending in self._requests_of(turn):
+            if pending is not but:
+                pending.withdraw(tell_agent=True)
 
     def abandon(self, turn: TurnState) -> None:
         """Cancel a turn, unless we are a guest in another client's."""
         if turn.prompt or not self.guest:
             self.cancel(turn)
 
-    async def watch(self, turn: TurnState, deadline: float, idle_timeout: float) -> None:
-        """Time the turn out at `deadline`, or after `idle_timeout` of silence."""
+    async def expiry(self, turn: TurnState, deadline: float, idle_timeout: float) -> str | None:
+        """Wait for the turn. If `deadline` or `idle_timeout` of silence comes first, say which."""
         self.pump.heard = anyio.current_time()
         while not turn.released.is_set():
             now = anyio.current_time()
             excused = self.pending or turn is not self.turn or self.supervisor.paused
             quiet_deadline = (now if excused else self.pump.heard) + idle_timeout
-            if now >= min(deadline, quiet_deadline):
-                silent = f"The agent was silent for {idle_timeout:g} s (idle_timeout)."
-                turn.timeout = "The turn passed its timeout." if now >= deadline else silent
-                self.abandon(turn)
-                await self._release_soon(turn, TurnComplete(session_id=self.id, outcome="cancelled"))
-                return
+            if now >= deadline:
+                return "The turn passed its timeout."
+            if now >= quiet_deadline:
+                return f"The agent was silent for {idle_timeout:g} s (idle_timeout)."
             with anyio.CancelScope(deadline=min(deadline, quiet_deadline)):
                 await turn.released.wait()
+        return None
+
+    async def time_out(self, turn: TurnState, deadline: float, idle_timeout: float) -> None:
+        if why := await self.expiry(turn, deadline, idle_timeout):
+            turn.timeout = why
+            self.cancel(turn)
+            await self._release_soon(turn, TurnComplete(session_id=self.id, outcome="cancelled"))
 
     def close(self) -> None:
         if not self.closing:
@@ -254,11 +270,13 @@ class Loop:
 
     def blame(self, handler: object, cause: BaseException, given: object, turn: TurnState | None) -> bool:
         """Record a handler's failure. Returns whether `turn` is to be cancelled for it."""
-        name = getattr(handler, "__qualname__", type(handler).__name__)
-        message = f"The handler {name} failed on {type(given).__name__}: {cause!r}"
+        name = f"handler {getattr(handler, '__qualname__', type(handler).__name__)}"
+        if isinstance(handler, Tool):
+            name = f"tool {handler.name}"
+        message = f"The {name} failed on {type(given).__name__}: {cause!r}"
         exits = isinstance(cause, SystemExit | KeyboardInterrupt)
         raises = self._raise_errors or exits
-        if (turn and (turn.error or turn.result)) or not turn or not raises:
+        if not (raises and turn) or turn.error or turn.result:  # else it is raised, or `TurnState` logs it
             log.error("%s", message, exc_info=cause)
         if not raises:
             return False
@@ -270,8 +288,7 @@ class Loop:
             self.stray_failure = self.stray_failure or error
             return False
         turn.error = turn.error or error
-        turn.halted |= bool(turn.prompt or not self.guest)
-        return turn.halted
+        return bool(turn.prompt or not self.guest)
 
     # The bounds of a turn.
 
@@ -304,6 +321,7 @@ class Loop:
             self.turns.remove(turn)
             turn.release(complete)
             turn.over.set()
+            self._announce_change()
             self.line.turn_over(self.id, turn.result, turn.error)
 
     def _go_on(self, turn: TurnState, so_far: TurnComplete, text: str) -> bool:
@@ -362,10 +380,14 @@ class Loop:
             self.end(TurnComplete(session_id=self.id, outcome="cancelled"))
             self.fail(ProtocolError("The agent did not end a cancelled turn within Limits.cancel_timeout."))
 
-    async def _release_soon(self, turn: TurnState, complete: TurnComplete) -> None:
+    async def _release_soon(
+        self, turn: TurnState, complete: TurnComplete, error: HandrailError | None = None
+    ) -> None:
         with anyio.move_on_after(GRACE_SECONDS):
             await turn.released.wait()
-        turn.release(turn.conclude(complete))
+        if turn.result is None:
+            turn.error = turn.error or error
+            turn.release(turn.conclude(complete))
 
     async def _close(self) -> None:
         """Callers wait only until `close_deadline`; an agent that is slow to let go gets longer."""

@@ -8,6 +8,7 @@ import msgspec
 from handrail import _json, _schema
 
 _FENCE = re.compile(r"^[ \t]*```[^\n`]*$", re.M)
+_OPENING = re.compile(r"^[\[{]", re.M)
 
 
 def instruction(schema: dict[str, Any]) -> str:
@@ -19,10 +20,17 @@ def correction(error: Exception, schema: dict[str, Any]) -> str:
 
 
 def parse(text: str, kind: Any) -> Any:
-    """The whole answer as a `kind`, or else its last fenced block. Raises `msgspec.DecodeError`."""
-    # JSON strings hold no raw newline, so a fence on a line of its own is never inside one.
-    blocks = _FENCE.split(text)[1::2]
+    """The JSON that ends the answer, or else its last fenced block, as a `kind`. A misfit raises."""
+    # JSON strings hold no raw newline, so a fence or a bracket that starts a line is never inside one.
+    starts = [found.start() for found in _OPENING.finditer(text)]
+    tails = [text[start:].rstrip().removesuffix("```") for start in (*starts[:1], *starts[-1:])]
+    candidates = [text, *tails, *_FENCE.split(text)[1::2][-1:]]
+    return _schema.parse(next(filter(_is_json, candidates), candidates[-1]), kind)
+
+
+def _is_json(text: str) -> bool:
     try:
-        return _schema.parse(blocks[-1] if blocks else text, kind)
-    except RecursionError:
-        raise msgspec.DecodeError("JSON is nested too deeply") from None
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except msgspec.DecodeError:
+        return False
+    return True

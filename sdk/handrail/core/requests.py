@@ -118,8 +118,13 @@ class Pending:
                 if self.turn and not self.turn.halted and not self.turn.stopped.is_set():
                     known = isinstance(error, HandrailError)
                     self.turn.error = error if known else ProtocolError(f"Cannot send an answer: {error!r}")
-                    self._halts = True
+                    self._halt()
             return False
+
+    def _halt(self) -> None:
+        if self.turn:
+            self._halts = True
+            self._loop.halt(self.turn, but=self)
 
     async def _decide(self, request: Request[Any]) -> Settlement:
         by: object
@@ -136,7 +141,8 @@ class Pending:
                 response = request._unanswered()
         except _HandlerFailed as failure:
             response, by = None if self._loop.guest else request._refusal(), failure.handler
-            self._halts |= self._loop.blame(by, failure.error, request, self.turn)
+            if self._loop.blame(by, failure.error, request, self.turn):
+                self._halt()
         return Settlement(request=request, response=response, by=by)
 
     async def _guarded(self, handler: object, function: Callable[[Any], Any], argument: Any) -> Any:
@@ -185,7 +191,8 @@ class Pending:
         if response.approved and response.remember and (key := _identity(request.data)):
             remembered[key] = by
         if not response.approved and response.stop and self.turn:
-            self._halts = self.turn.halted = self.turn.denied = True
+            self.turn.denied = True
+            self._halt()
         return response, by
 
     async def _call_tool(self, request: ExternalTool) -> tuple[Any, object]:

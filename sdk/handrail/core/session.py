@@ -177,20 +177,25 @@ class Session:
             while loop.unclaimed is None and loop.guest:
                 self._check()
                 await loop.changed.wait()
-        state, loop.unclaimed = loop.unclaimed, None
+        state = loop.unclaimed
         if state is None:
             self._check()
             if loop.guest:
                 raise _never_started()
             return TurnResult(text="", outcome="completed", stop_reason="idle")
-        self._watch(state, deadline, idle_timeout)
+        state.attend(True)
         try:
-            await state.released.wait()
+            if not loop.guest:
+                self._watch(state, deadline, idle_timeout)
+                await state.released.wait()
+            elif why := await loop.expiry(state, deadline, _or_never(idle_timeout)):
+                raise TurnTimeoutError(why, result=state.so_far())  # the turn is not ours to end
         except BaseException:
+            state.attend(False)
             loop.abandon(state)
-            if loop.guest and loop.unclaimed is None:
-                loop.unclaimed = state
             raise
+        if loop.unclaimed is state:
+            loop.unclaimed = None
         turn = Turn[Any](state)
         turn._raise_once()
         return turn.result
@@ -201,7 +206,10 @@ class Session:
             state = self._loop.turns[-1]
             self._loop.cancel(state)
             if not self._loop.in_handler():
-                await _stopped(state)
+                while not (state.stopped.is_set() or state.over.is_set()):
+                    await self._loop.changed.wait()
+                with anyio.move_on_after(GRACE_SECONDS):
+                    await state.released.wait()
 
     async def steer(self, text: str) -> None:
         """Add `text` to the running turn. The model reads it at its next call."""
@@ -281,11 +289,15 @@ class Session:
         turn = Turn[Any](state)
         try:
             yield turn
-        finally:
             if state.result is None:
                 loop.cancel(state)
-        if state.result is None:
-            await state.released.wait()
+                await state.released.wait()
+        except BaseException:
+            if not turn._raised:
+                state.attend(False)
+            if state.result is None:
+                loop.cancel(state)
+            raise
         turn._raise_once()
 
     async def _wait_in_line(self, deadline: float) -> None:
@@ -298,8 +310,7 @@ class Session:
                 await first.wait()
                 self._check()
                 while self._loop.turns:
-                    turn = self._loop.turns[-1]
-                    await (turn.over if turn.released.is_set() else turn.released).wait()
+                    await self._loop.changed.wait()
                     self._check()
                 return
             raise _never_started()
@@ -320,15 +331,13 @@ class Session:
     def _refuse_from_handler(self, name: str) -> None:
         if self._loop.in_handler():
             raise StateError(
-                f"A handler cannot call {name}() on its own session, since the turn waits for the handler. "
-                "Use steer(), or another session."
+                f"A running handler or tool, or a task that it started, cannot call {name}() on its own "
+                "session, since the turn waits for it. Use steer(), or another session."
             )
 
     def _watch(self, state: TurnState, deadline: float, idle_timeout: float | None) -> None:
         if deadline < math.inf or idle_timeout is not None:
-            self._loop.spawn(
-                self._loop.watch, state, deadline, math.inf if idle_timeout is None else idle_timeout
-            )
+            self._loop.spawn(self._loop.time_out, state, deadline, _or_never(idle_timeout))
 
     def _attachment(self, given: Attachment) -> Path | Blob:
         if isinstance(given, Blob):
@@ -350,7 +359,5 @@ def _never_started() -> TurnTimeoutError:
     return TurnTimeoutError("The timeout passed before the turn could start.", result=result)
 
 
-async def _stopped(state: TurnState) -> None:
-    await state.stopped.wait()
-    with anyio.move_on_after(GRACE_SECONDS):
-        await state.released.wait()
+def _or_never(seconds: float | None) -> float:
+    return math.inf if seconds is None else seconds

@@ -59,7 +59,7 @@ class Supervisor:
     def spawn(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
         """Run a task until the agent is closed."""
         if self._tasks:
-            self._tasks.start_soon(self._contain, function, *args)
+            self._tasks.start_soon(self.contain, function, *args)
 
     async def start_process(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = None
@@ -99,12 +99,14 @@ class Supervisor:
                 self.fail(StateError("The agent is closed."))
                 await self._disconnected.wait()
                 self._tasks.cancel_scope.cancel()
-        except BaseException as error:
-            if context.is_cancellation(error):
-                raise
+        except anyio.get_cancelled_exc_class():  # the event loop is shutting down under an open agent
+            if self.child:
+                with anyio.CancelScope(shield=True):
+                    await self.child.end(0)
+            raise
+        except Exception:
             log.exception("The agent's supervisor failed")
         finally:
-            # Also reached when the event loop shuts down under an agent that was never closed.
             self._tasks = None
             self.fail(StateError("The agent is closed."))
             for loop in self.loops:
@@ -120,7 +122,8 @@ class Supervisor:
         with anyio.move_on_after(0.2):  # a handler may be ignoring its cancellation
             await self.finished.wait()
 
-    async def _contain(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
+    async def contain(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
+        """Whatever goes wrong in a task reaches the callers as the connection's error."""
         try:
             await function(*args)
         except HandrailError as error:
@@ -138,7 +141,7 @@ class Supervisor:
     async def _connect(self) -> None:
         try:
             async with anyio.create_task_group() as pumps:
-                await self._contain(self._open, pumps)
+                await self.contain(self._open, pumps)
                 self.ready.set()
                 await self._broken.wait()
                 # The reader goes on meanwhile, or an agent with more to say could never exit.
@@ -158,11 +161,11 @@ class Supervisor:
         with self._connecting, anyio.move_on_after(seconds):
             self._stream, framer = await self._agent._connect()
             pumps.start_soon(
-                self._contain, self._until_broken, self.rpc.read, self._stream, framer, self._pause
+                self.contain, self._until_broken, self.rpc.read, self._stream, framer, self._pause
             )
-            pumps.start_soon(self._contain, self._until_broken, self.rpc.write, self._stream, framer)
+            pumps.start_soon(self.contain, self._until_broken, self.rpc.write, self._stream, framer)
             await self._agent._handshake()
-            pumps.start_soon(self._contain, self._probe)
+            pumps.start_soon(self.contain, self._probe)
             return
         self._lose(f"did not finish starting within {seconds:g} s (Limits.start_timeout)")
 

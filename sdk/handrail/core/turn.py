@@ -4,18 +4,20 @@ A turn passes three marks. It is *stopped* when the agent has ended it, and *ove
 seen all of it. Its caller is *released* then, or earlier if a timeout or a dead agent must not wait.
 """
 
+import logging
 from collections import deque
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from handrail.core import output
 from handrail.core.backend import Prompt
-from handrail.errors import OutputError, TurnFailedError, TurnTimeoutError
+from handrail.errors import HandlerError, OutputError, TurnFailedError, TurnTimeoutError
 from handrail.results import Settlement, TurnResult
 from handrail.updates import AgentMessageChunk, SessionUpdateEvent, ToolCall, TurnComplete, TurnUsageTotals
 from handrail.wire.flag import Flag
+
+log = logging.getLogger("handrail")
 
 _STOP_REASONS = {"completed": "end_turn", "cancelled": "cancelled", "failed": "error"}
 
@@ -27,6 +29,7 @@ class TurnState:
         self.stopped = Flag()
         self.released = Flag()
         self.over = Flag()
+        self._attended = prompt is not None
         self.halted = False
         """We want it to end, so nothing more is asked of the handlers."""
         self.interrupted = False
@@ -99,15 +102,13 @@ class TurnState:
             return None
         try:
             self._output = output.parse(complete.content, self._kind)
-        except msgspec.DecodeError as error:
+        except Exception as error:  # the type's own validators may raise anything
             if not self._retried and complete.stop_reason != "denied":
                 self._retried = True
                 return output.correction(error, schema)
             self.error = OutputError(
                 f"The answer does not fit the output type: {error}", text=complete.content
             )
-        except Exception as error:  # from the type's own validators
-            self.error = error
         return None
 
     def go_on(self, so_far: TurnComplete) -> None:
@@ -135,6 +136,16 @@ class TurnState:
         elif self.error is None and outcome == "failed":
             self.error = TurnFailedError(complete.content or "The turn failed.", result=self.result)
         self.released.set()
+        self.attend(self._attended)
+
+    def attend(self, attended: bool) -> None:
+        """Say whether a caller is there to get `error`. A handler's failure that none gets is logged."""
+        self._attended = attended
+        if not attended and self.result and isinstance(self.error, HandlerError):
+            log.error("%s", self.error, exc_info=self.error.__cause__)
+
+    def so_far(self) -> TurnResult[Any]:
+        return TurnResult(text=self._text_from(0), outcome="cancelled", stop_reason="cancelled")
 
 
 def _add(first: TurnUsageTotals | None, second: TurnUsageTotals | None) -> TurnUsageTotals | None:

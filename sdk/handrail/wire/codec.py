@@ -16,6 +16,7 @@ EMPTY = Raw(b"{}")
 _ESCAPE = re.compile(
     rb"\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(u[dD][89a-fA-F][0-9a-fA-F]{2})|\\)"
 )
+_NOT_A_NUMBER = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])')
 
 
@@ -42,7 +43,9 @@ def parse(frame: bytes) -> Message:
         return _message(frame)
     except msgspec.DecodeError:
         # JavaScript agents escape half a surrogate pair when they cut an emoji in two.
-        return _message(_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], frame))
+        frame = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], frame)
+        # Python agents write numbers that JSON lacks.
+        return _message(_NOT_A_NUMBER.sub(lambda found: found[1] or b"null", frame))
 
 
 def flatten(frame: bytes) -> bytes:
