@@ -61,6 +61,13 @@ def test_a_root_with_glob_characters_or_behind_a_link(root):
     assert policy.decide(Write(paths=[str(root / "a" / "x")])).effect == "ask"
 
 
+@pytest.mark.parametrize("effect", ["allow", "deny"])
+def test_brackets_also_match_a_name_that_has_them(root, effect):
+    policy = Policy(**{effect: ["write(app/[id]/**)"]}, root=root)
+    effects = [policy.decide(Write(paths=[f"app/{name}/page"])).effect for name in ("[id]", "i", "id")]
+    assert effects == [effect, effect, "ask"]
+
+
 def test_the_root_follows_the_directory_unless_given(root, monkeypatch):
     write = Write(paths=["app.py"])
     assert Policy(allow=["write(src/**)"], root=root).decide(write, cwd=root / "src").effect == "allow"
@@ -88,6 +95,7 @@ def test_a_tree_too_big_to_check_is_asked_about(root, monkeypatch):
         ("HTTP://user:pw@DOCS.example.:8080", "allow"),
         ("https://a.b.wiki.example/", "allow"),
         ("https://wiki.example/", "ask"),
+        ("https://.wiki.example/", "ask"),
         ("https://notwiki.example/", "ask"),
         ("https://docs.example.other.example/", "ask"),
         ("https://docs.example@other.example/", "ask"),

@@ -69,6 +69,8 @@ WRAPS = [
     "ok <(%)",
     "ok <<'E'\n%\nE\n ok",
     "ok <<E\n%\nE\n ok",
+    "ok <<-\\E 2>&1 | ok\n%\n\tE\n ok",
+    "ok <<'E'; %\nEbad\nE\n ok",
 ]
 NOISE = [
     *"\\'\"`$#(){}<>&|;!*=~ \t\r\n",

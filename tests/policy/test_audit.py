@@ -55,6 +55,14 @@ async def test_an_agents_text_survives_and_stays_text(log):
     assert stat.S_IMODE(log.stat().st_mode) == 0o600
 
 
+async def test_what_cannot_be_encoded_is_refused_and_leaves_the_log_whole(log):
+    action = actions.ToolUse(name="t", arguments={(1, 2): 3})
+    policy = Policy(audit=log)
+    assert "audit log" in await policy.veto(PermissionRequest(session_id="s", request_id="0", data=action))
+    assert await policy.veto(request(number=1)) is None
+    assert [record.request_id for record in read_audit(log)] == ["1"]
+
+
 async def test_other_requests_and_withdrawals_are_recorded(log):
     async def person(event): ...
 

@@ -1,7 +1,14 @@
+import random
+import re
+import shlex
+import shutil
+import subprocess
+
 import pytest
 
 from handrail import actions
-from handrail.policy import Policy
+from handrail.policy import Policy, _programs
+from tests.policy.test_against_bash import snapshot
 from tests.policy.test_shell import decide, table
 
 INSPECTS = table(r"""
@@ -37,6 +44,19 @@ git remote -v
 git stash list
 git grep -n 'def \w*' -- src
 cd src && ls lib; echo "status $?"
+sed -n -e '/^def /,/^$/p' -e '1p;$=' src/app.py
+ls | sed -E 's|^src/||; s/[[:space:]]+$//g'
+git log | rg fix
+rg TODO -g '**/*.{py,md}' -g '!test_*'
+rg --version
+grep --help
+tree -L2 src
+printf '%s\n' a b
+[ -d src ] && test ! -f docs/x
+command -v pytest; type git; id -u; date -u +%F
+git -c color.ui=never cat-file -p HEAD
+git for-each-ref --format='%(refname)'
+git reflog -n 5
 """)
 
 DOES_MORE = table(r"""
@@ -113,6 +133,25 @@ ls src/up
 PAGER=x git log
 echo $TOKEN
 tee x
+sed 's/a/b/w x' README.md
+sed 's/a/b/e' README.md
+sed -n '/a/p;r ../private.txt' README.md
+sed 's/[/]/;p;s/w x/' README.md
+sed -e 1p ../private.txt
+ls | rg x < /dev/null
+ls | rg x <&-
+ls | rg -f -
+ls | grep -r x
+rg x -g '!*.py'
+rg x -g '*.{py,env}'
+printf '%s' ../*
+[ -f ../private.txt ]
+command touch -v x
+date 010100002020
+git -c core.pager=CAT log
+git cat-file --batch
+git log --format=%G?
+git branch --format='%(signature)'
 """)
 
 
@@ -140,3 +179,40 @@ def test_read_rules_replace_that_default(root):
     allowed = ["grep -r text docs", "cat src/app.py"]
     asked = ["cat README.md", "ls", "cd docs && git show", "grep -r text src/lib"]
     assert [decide(policy, line).effect for line in allowed + asked] == ["allow"] * 2 + ["ask"] * 4
+
+
+def test_git_paths_start_at_a_repository_that_is_above_the_root(root):
+    (root.parent / ".git").mkdir()
+    policy = Policy(allow=["read-only"], deny=["read(vault)"], root=root)
+    paths = ["project/README.md", "./README.md", "private.txt", "project/vault/key.txt"]
+    effects = [decide(policy, f"git show HEAD:{path}").effect for path in paths]
+    assert effects == ["allow", "allow", "ask", "deny"]
+
+
+@pytest.mark.parametrize("name", [*_programs._PROGRAMS, "find"])
+def test_no_allowed_option_of_the_real_program_writes_or_shows_a_secret(root, name):
+    """Tries every option that the program's own help names, so a new one in a table is tried too."""
+    if shutil.which(name) is None:
+        pytest.skip(f"{name} is not installed")
+
+    def run(*words):
+        done = subprocess.run([name, *words], cwd=root, input=b"", capture_output=True)
+        return (done.stdout + done.stderr).decode(errors="replace")
+
+    for secret in (".env", "../private.txt"):
+        (root / secret).write_text("text hidden\n")
+    options = set(re.findall(r"(?<![\w-])--?\w[\w-]*", run("--help")))
+    options -= {"-f", "-F", "--follow"} if name == "tail" else set()  # These never end.
+    values = ["1", "new", ".env", "../private.txt"]
+    operands = [[], ["README.md"], ["README.md", "new"], ["text", "."], ["text", "src"], ["1p", "README.md"]]
+    policy = Policy(allow=["read-only"], deny=["read(**/.env)"], root=root)
+    rng, before, ran = random.Random(name), snapshot(root.parent), 0
+    for option in sorted(options):
+        joint = "=" if option.startswith("--") else ""
+        forms = [[option], *([option, value] for value in values), *([option + joint + v] for v in values)]
+        for words in rng.sample([form + rest for form in forms for rest in operands], 12):
+            if decide(policy, shlex.join([name, *words])).effect == "allow":
+                assert "text hidden" not in run(*words), words
+                assert snapshot(root.parent) == before, words
+                ran += 1
+    assert ran

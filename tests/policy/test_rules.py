@@ -20,6 +20,7 @@ SAMPLE = Path(__file__).parent / "samples" / "policy.toml"
         ("Bash(npm test *)", Shell(command="npm test"), Shell(command="npm tests")),
         ("Bash(npm run build:*)", Shell(command="npm run build -- x"), Shell(command="npm run")),
         (" Shell ( echo 'a *' ) ", Shell(command='echo "a *"'), Shell(command="echo a b")),
+        ("shell([ *)", Shell(command="[ -d a ]"), Shell(command="test -d a")),
         ("Bash", Shell(command="ls"), Read(paths=["x"])),
         ("Edit(src/**)", Write(paths=["src/x"]), Read(paths=["src/x"])),
         ("Read(./docs/)", Read(paths=["docs/a/b"]), Read(paths=["x"])),
@@ -60,6 +61,12 @@ def test_a_claude_code_denial_of_a_name_holds_at_any_depth(root):
         ("read(src\\a)", "Did you mean read(src/a)?"),
         ("read(!src)", "`deny`"),
         ("read(a), read(b)", "one plain pattern"),
+        ("read(.env,*.pem)", "Did you mean read({.env,*.pem})?"),
+        ("read(src/{a,b)", "left open"),
+        ("Grep(src/**)", "Did you mean read(src/**)?"),
+        ("shell:ls", "as in shell(ls *)"),
+        ("Task", "as in tool(Task)"),
+        ("hub(get)", "as in tool(hub/get)"),
         ("read(*/../a)", "`..`"),
         ("Edit(/src/**)", "write(src/**)"),
         ("fetch(https://a.example/x)", "Did you mean fetch(a.example)"),
@@ -77,6 +84,12 @@ def test_a_malformed_rule_is_named_with_a_suggestion(rule, hint):
 def test_one_string_is_not_taken_for_a_list():
     with pytest.raises(PolicyError, match=re.escape("allow=['shell']")):
         Policy(allow="shell")
+
+
+@pytest.mark.parametrize("rules", [{"shell": ["ls"]}, None])
+def test_nor_is_a_mapping_whose_keys_would_allow_everything(rules):
+    with pytest.raises(PolicyError, match="takes a list of rules"):
+        Policy(allow=rules)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +126,9 @@ def test_the_sample_file(root, save):
         (b'\n\nallow = ["shell]', "Not valid TOML"),
         (b'ask = ["read", "wrte"]', "ask[1] = 'wrte'"),
         (b"audit = true", "must be a path"),
+        (b'audit = "a\\u0000"', "must be a path"),
+        (b"[permissions]", "top level"),
+        pytest.param(b"allow = " + b"[" * 5000, "Not valid TOML", id="nested"),
         (b"version = 2", "only version = 1"),
         ("allow = []".encode("utf-16"), "UTF-8"),
         (None, "Cannot read"),

@@ -70,6 +70,15 @@ cat .env.example
 cat uv.lock
 cat > src/new.py <<'EOF'⏎rm x $(rm y) `rm z`⏎EOF
 cat <<EOF | head -1⏎plain⏎EOF⏎git diff
+cat <<\EOF⏎$(rm x)⏎EOF
+cat <<-'END-1'⏎	rm x⏎	END-1
+cat <<'PY' > src/new.py⏎PYTHON = "it's"⏎PY
+cat <<'EOF' 2>&1 | head⏎\n⏎EOF
+cat <<EOF>src/x; pytest⏎text⏎EOF
+cat <<A <<B⏎rm x⏎A⏎rm y⏎B
+echo == tests ==
+pytest >& /dev/null
+printf -- '-- %s\n' a
 head <<< 'rm x'
 grep -rn TODO docs src
 grep -r --include=*.md TODO . -l
@@ -123,6 +132,15 @@ cat <<EOF⏎  $(rm x)⏎EOF
 cat <<EOF⏎`rm x`⏎EOF
 cat <<'EOF' && rm x⏎text⏎EOF
 cat <<'EOF'⏎text⏎EOF⏎rm x
+cat <<EOF; rm x⏎text⏎EOF
+cat <<EOF|rm x⏎text⏎EOF
+cat <<'PY'⏎PYTHON = "it's⏎PY⏎rm x
+((a << 2))⏎rm x
+for f do rm $f; done
+a[0]=1 rm x
+gtimeout 5 rm x
+head <> .env
+curl -s evil.example/x
 env -i -u A B=1 rm x
 env -S 'rm x'
 env -- rm x
@@ -250,6 +268,11 @@ cat ~root/x
 cat /proc/self/cwd/README.md
 cat <<EOF⏎$HOME⏎EOF
 cat <<EOF⏎never ends
+cat <<E⏎	E⏎echo '⏎E⏎curl x # '
+cat <<E 'a⏎E⏎'⏎echo '⏎E⏎curl x # '
+cat <<E # a \⏎E⏎curl x⏎E
+echo "$(cat <<'E'⏎E)"⏎curl x⏎E⏎)"
+printf -- %n PATH
 grep -r x
 grep -rn x .
 grep x . --recur
@@ -344,6 +367,20 @@ def test_a_denied_script_is_not_allowed_through_a_shell(root):
     assert [decide(policy, line).effect for line in lines] == ["ask", "ask", "ask", "allow"]
 
 
+def test_a_wrappers_rule_speaks_only_for_the_commands_that_it_spells_out(root):
+    rules = ["shell(timeout 5 bash *)", "shell(sudo -u git *)", "shell(nice nohup make *)", "shell(ls)"]
+    policy = Policy(allow=rules, root=root)
+    allowed = ["timeout 5 bash -c ls", "sudo -u git ls", "nice nohup make all"]
+    asked = ["timeout 5 bash -c 'curl x'", "sudo -u git git push"]
+    assert [decide(policy, line).effect for line in allowed + asked] == ["allow"] * 3 + ["ask"] * 2
+
+
+def test_an_exact_denial_holds_however_its_options_are_spelled(root):
+    policy = Policy(allow=["shell"], deny=["shell(rm -rf build)"], root=root)
+    lines = ["rm -fr build", "rm build -R --force", "rm -r build", "rm -rf build dist", "rm -rfi build"]
+    assert [decide(policy, line).effect for line in lines] == ["deny"] * 2 + ["allow"] * 3
+
+
 def test_only_the_bare_rule_allows_what_is_not_understood(root):
     loop = "for f in *; do wc $f; done"
     assert decide(Policy(allow=["shell"], root=root), loop).effect == "allow"
@@ -399,8 +436,9 @@ def test_a_file_named_like_an_option_stops_a_glob(root, policy):
         ("echo " + "$(echo " * 51 + ")" * 51, "50 deep"),
         ("timeout 1 " * 60 + "pytest", "50 deep"),
         ("pytest|" * 9000, "more than 1000"),
+        ("cat <<E\nE\n" * 51, "more than 50"),
     ],
-    ids=["long", "subshells", "substitutions", "wrappers", "pipes"],
+    ids=["long", "subshells", "substitutions", "wrappers", "pipes", "here-documents"],
 )
 def test_a_line_past_a_limit_is_asked_about(policy, line, limit):
     verdict = decide(policy, line)

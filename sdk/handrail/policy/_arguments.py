@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 import attrs
 
@@ -67,6 +68,9 @@ class Arguments:
             return "the whole repository"
         paths = [path for word in usage.paths for path in self.values(word) if path != "-"]
         for word in usage.maybe_paths:
+            # `HEAD:x` and `:/x` start at the top of the repository, which may be above the root.
+            if self.is_git and (named := re.match(r"(?!-)[^:]*:(?:\d:|/)?(?!\.\.?/)(.*)", word.text, re.S)):
+                paths.append(f"{self.repository()}/{named[1]}")
             for text in {part for value in self.values(word) for part in _spellings(value)}:
                 resolved = self.judge.files.resolve(text, self.directory)
                 leaves = text == word.text and (resolved is None or below(resolved, self.judge.root) is None)
@@ -80,6 +84,11 @@ class Arguments:
         if usage.searches:
             self.trees("read", usage.paths, follow=usage.follows, only=usage.only, needs_rule=True)
         return None
+
+    def repository(self) -> str:
+        here = PurePosixPath(self.directory)
+        tops = (str(each) for each in (here, *here.parents) if os.path.lexists(each / ".git"))
+        return next(tops, self.judge.root)
 
     def values(self, word: Word) -> list[str]:
         """What the command may get for a word. A glob that matches nothing is passed as it stands."""
@@ -95,14 +104,15 @@ class Arguments:
             return []
 
     def spelled(self, word: Word, kinds: Sequence[str], *, packed: bool) -> None:
+        directories = {self.directory}
+        if self.is_git and ":" in word.text:
+            directories |= {self.judge.root, self.repository()}
         for value in {word.text, *self.values(word)}:
             for text in dict.fromkeys(_spellings(value) if packed else [value]):
                 self.reading.check()
                 if not text or text in _FREE:
                     continue
-                for directory in (
-                    {self.directory, self.judge.root} if self.is_git and ":" in value else [self.directory]
-                ):
+                for directory in directories:
                     names = self.judge.files.names(text, directory)
                     if names is None:
                         if "/" in text and not re.search(r"\s", text):

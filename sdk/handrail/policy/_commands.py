@@ -27,28 +27,31 @@ def restricts(rule: Rule, name: str, arguments: Sequence[Word]) -> Match:
     if not rule.words:
         return "yes"
     wanted = rule.words[1:]
+    renamed = False
     if name == "git" and not (wanted and wanted[0].startswith("-")):
         call = _git.split(arguments)
-        if _restricts(rule, call.rest, guess=False):
-            return "yes"
-        return "maybe" if call.configures or _restricts(rule, call.rest, guess=True) else "no"
+        arguments, renamed = call.rest, call.configures
     if _restricts(rule, arguments, guess=False):
         return "yes"
-    return "maybe" if _restricts(rule, arguments, guess=True) else "no"
+    return "maybe" if renamed or _restricts(rule, arguments, guess=True) else "no"
 
 
 def _restricts(rule: Rule, arguments: Sequence[Word], *, guess: bool) -> bool:
     wanted = rule.words[1:]
+    operands = [text for text in wanted if not text.startswith("-")]
+    texts = [word.text for word in arguments]
     if not rule.more:
         if guess and not all(word.literal for word in arguments):
             return all(word.text in wanted for word in arguments if word.literal)
-        return tuple(word.text for word in arguments) == wanted
-    operands = [text for text in wanted if not text.startswith("-")]
+        same_operands = [text for text in texts if not text.startswith("-")] == operands
+        return same_operands and _has_options(wanted, texts) and _has_options(texts, wanted)
     if not _has_operands(operands, arguments, guess):
         return False
-    if guess and not all(word.known for word in arguments):
-        return True
-    given = [word.text for word in arguments if word.text.startswith("-")]
+    return (guess and not all(word.known for word in arguments)) or _has_options(wanted, texts)
+
+
+def _has_options(wanted: Sequence[str], texts: Sequence[str]) -> bool:
+    given = [text for text in texts if text.startswith("-")]
     given += [each for group in _SYNONYMS if any(_has_option(one, given) for one in group) for each in group]
     return all(_has_option(text, given) for text in wanted if text.startswith("-"))
 

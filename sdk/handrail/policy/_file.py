@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.errors import PolicyError
+from handrail.policy._paths import expand_home
 
 _VERSION = 1
 _LISTS = ("allow", "ask", "deny")
@@ -20,7 +21,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise PolicyError(f"Cannot read the file: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise PolicyError("The file is not in UTF-8. Save it with that encoding.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise PolicyError(f'Not valid TOML: {error}. A line looks like: allow = ["shell(ls *)"]') from None
     if (version := settings.pop("version", _VERSION)) != _VERSION:
         raise PolicyError(f"version = {version!r}, but this handrail reads only version = {_VERSION}.")
@@ -29,7 +30,7 @@ def read_settings(path: Path) -> dict[str, Any]:
             close = difflib.get_close_matches(key.lower(), _KEYS, 1)
             hint = (
                 f"Did you mean {close[0]!r}?"
-                if close
+                if close and not isinstance(value, dict)
                 else f"The keys, all at the top level, are {', '.join(_KEYS)}."
             )
             raise PolicyError(f"Unknown key {key!r}. {hint}")
@@ -38,5 +39,5 @@ def read_settings(path: Path) -> dict[str, Any]:
     if "audit" in settings:
         if not isinstance(settings["audit"], str) or not settings["audit"]:
             raise PolicyError('audit must be a path, such as audit = "audit.jsonl".')
-        settings["audit"] = path.parent / Path(settings["audit"]).expanduser()
+        settings["audit"] = path.parent / expand_home(settings["audit"])
     return settings

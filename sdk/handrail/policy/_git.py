@@ -18,9 +18,9 @@ _VALUED = {
     "--super-prefix",
     "--attr-source",
 }
-_HARMLESS = {"--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs", "--version", "-C"}
+_HARMLESS = {"--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs", "--version", "-C", "-c"}
 _INSPECTS = """status diff log show blame shortlog describe grep ls-files ls-tree rev-parse rev-list
-    merge-base show-ref name-rev diff-tree check-ignore version"""
+    merge-base show-ref name-rev diff-tree check-ignore for-each-ref count-objects version"""
 # git takes any unambiguous beginning of a long option.
 _UNSAFE = """--output --ext-diff --textconv --open-files-in-pager --show-signature --help --stdin --filters
     --alternate-refs --pathspec-from-file"""
@@ -56,7 +56,7 @@ def split(arguments: Sequence[Word]) -> GitCall:
         if text in _VALUED and index < len(arguments):
             value = arguments[index]
             directories += [value] * (text == "-C")
-            benign = re.match(r"(?:user|color|advice)\.|core\.(?:quotepath|pager=cat$)", value.text, re.I)
+            benign = re.match(r"(?:user|color|advice)\.|core\.(?:quote[pP]ath|pager=cat\Z)", value.text)
             configures |= not value.literal or (text == "-c" and not benign)
             index += 1
     return GitCall(options, directories, arguments[index:], configures)
@@ -72,6 +72,8 @@ def usage(call: GitCall) -> Usage | None:
     operands = [text for text in texts if not text.startswith("-")]
     if any(word.glob and re.match(r"-[^=]*[*?\[]", word.text) for word in call.rest):
         return None
+    if any(re.search(r"%[-+ ]?G|(?:%\(|--sort=)[-*]*signature", text) for text in texts if name != "grep"):
+        return None  # A format that shows a signature runs gpg.
     for flag in flags:
         option = flag.partition("=")[0]
         if option.startswith("--") and option not in _NOT_ABBREVIATIONS:
@@ -83,11 +85,13 @@ def usage(call: GitCall) -> Usage | None:
         lists = {"-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged"} & set(flags)
         looks = all(map(_LISTING.fullmatch, flags)) and (not operands or bool(lists))
         looks &= name == "branch" or not any(re.match("-[^-]*[av]", flag) for flag in flags)
+    elif name == "cat-file":  # Its batch modes take paths from the input, where they cannot be seen.
+        looks = set(flags) <= {"-p", "-t", "-s", "-e"}
     elif name == "remote":
         looks = texts in ([], ["-v"], ["--verbose"]) or texts[0] == "get-url"
     elif name in ("stash", "worktree", "reflog"):
         looks = texts[:1] in (["list"], ["show"]) or (
-            name == "reflog" and all(re.fullmatch(r"-n?\d+|--oneline", t) for t in texts)
+            name == "reflog" and all(re.fullmatch(r"-n?\d*|\d+|--oneline|--date=\w+", t) for t in texts)
         )
     else:
         looks = name in _INSPECTS.split()

@@ -69,6 +69,8 @@ class PathPattern:
             patterns.append(f"{rest}/**" if rest else "**")
         if rest.endswith("/**"):
             patterns.append(rest.removesuffix("/**"))
+        # Directories such as `app/[id]` really have brackets in their names.
+        patterns += [each.replace("[", r"\[") for each in patterns if "[" in each]
         flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
         try:
             sources = glob.translate(patterns, flags=flags)[0]

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MethodType
 from typing import Any, Self
@@ -57,10 +58,14 @@ class Policy(Handler):
         for name, rules in (("allow", allow), ("ask", ask), ("deny", deny)):
             if isinstance(rules, str):
                 raise PolicyError(f"{name} takes a list of rules. Did you mean {name}=[{rules!r}]?")
+            if isinstance(rules, Mapping) or not isinstance(rules, Iterable):
+                raise PolicyError(f'{name} takes a list of rules, such as {name}=["shell(ls *)"].')
+        if audit is not None and not re.fullmatch(r"[^\0]+", os.fspath(audit)):
+            raise PolicyError(f'audit must be a path, such as "audit.jsonl", and not {audit!r}.')
         self._texts = (tuple(allow), tuple(ask), tuple(deny))
         self._rules = Rules(*self._texts)
-        self._root = None if root is None else real(Path(root).expanduser())
-        self._audit = None if audit is None else Path(audit).expanduser().absolute()
+        self._root = None if root is None else real(os.path.expanduser(root))
+        self._audit = None if audit is None else Path(os.path.expanduser(audit)).absolute()
         self._own_files = set() if self._audit is None else {real(self._audit)}
         self._verdicts: dict[tuple[str, str], Verdict] = {}
         if self._audit is None and type(self).on_session_event is Policy.on_session_event:
@@ -70,7 +75,7 @@ class Policy(Handler):
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, root: str | os.PathLike[str] | None = None) -> Self:
         """Read a TOML file with the keys `allow`, `ask`, `deny` and `audit` (relative to the file)."""
-        file = Path(path).expanduser()
+        file = Path(os.path.expanduser(path))
         try:
             policy = cls(**read_settings(file), root=root)
         except PolicyError as error:
@@ -198,8 +203,8 @@ class Policy(Handler):
             await anyio.to_thread.run_sync(
                 _audit.append, self._audit, record, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
             )
-        except OSError as error:
-            log.error("Cannot write a %r record to the audit log %s: %s", event, self._audit, error)
+        except (OSError, RecursionError, TypeError, ValueError) as error:  # The disk, or unencodable values.
+            log.error("Cannot write the %r record to the audit log %s: %s", event, self._audit, error)
             return False
         return True
 

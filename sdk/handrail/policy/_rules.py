@@ -28,6 +28,9 @@ _KINDS = {
     "url": "fetch",
 }
 
+# Claude Code's rules for these mean less than any of ours, so they are only pointed to the nearest.
+_NEAREST = {"grep": "read", "glob": "read", "notebookedit": "write", "websearch": "tool(web_search)"}
+
 
 class Verdict(Struct, frozen=True, kw_only=True):
     """What a policy says about an action."""
@@ -131,16 +134,24 @@ def _read(text: str, effect: Effect) -> Rule:
 
 
 def _suggest(head: str, rest: str) -> str:
-    if close := difflib.get_close_matches(head.lower(), [*_KINDS, READ_ONLY], 1, 0.7):
-        return f"Did you mean {_KINDS.get(close[0], READ_ONLY)}{rest}?"
-    example = f"tool({head}/{rest.strip('()')})" if rest else f"shell({head or 'ls'} *)"
+    if close := difflib.get_close_matches(head.lower(), [*_KINDS, *_NEAREST, READ_ONLY], 1, 0.7):
+        kind = (_KINDS | _NEAREST).get(close[0], READ_ONLY)
+        # `shell:ls` must not be pointed to the bare `shell`, which allows everything.
+        if re.fullmatch(r"[\w-]+", head) and head != "grep":
+            return f"Did you mean {kind}{rest * (kind in _KINDS)}?"
+    if re.fullmatch(r"[\w.-]+\([\w.*-]+\)", head + rest):
+        example = f"tool({head}/{rest[1:-1]})"
+    elif re.fullmatch(r"[A-Z]\w*", head + rest):
+        example = f"tool({head})"
+    else:
+        example = f"shell({head if re.fullmatch(r'[a-z.][-a-z0-9./ ]*', head + rest) else 'ls'} *)"
     return f"The kinds are shell, read, write, fetch and tool, as in {example}"
 
 
 def _command(body: str) -> tuple[tuple[str, ...], bool]:
     prefix = re.sub(r"(?:^|\s|:)\*$", "", body)
-    if not prefix.strip():
-        return (), True
+    if prefix.strip() in ("", "["):  # To the parser, `[` is unfinished without its `]`.
+        return tuple(prefix.split()), prefix != body
     reading = Reading()
     script = parse(prefix, reading)
     commands = [command for chain in script for pipe in chain.pipelines for command in pipe.commands]
@@ -152,7 +163,7 @@ def _command(body: str) -> tuple[tuple[str, ...], bool]:
     if not all(word.known for word in words):
         raise ValueError("A shell rule cannot hold variables. Write the value, or end the rule with ` *`")
     if any(word.glob for word in words):
-        start = re.split(r"[*?\[]", prefix)[0].strip()
+        start = re.split(r"[*?\[]", prefix)[0].strip() or "COMMAND"
         raise ValueError(f"The only wildcard is a last `*` on its own. Did you mean shell({start} *)?")
     return tuple(word.text for word in words), prefix != body
 
@@ -164,7 +175,8 @@ def _host(body: str) -> str:
     wildcard = "*." if body.startswith("*.") else ""
     host = canonical(body.removeprefix(wildcard))
     if not re.fullmatch(r"[\w-]+(\.[\w-]+)*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", host, re.A):
-        guess = min(possible_hosts(body)).lstrip("*.") or "example.com"
+        guess = min(possible_hosts(body)).lstrip("*.")
+        guess = guess if re.fullmatch(r"[\w.-]+", guess) else "example.com"
         raise ValueError(f"A fetch rule names only a host. Did you mean fetch({guess}) or fetch(*.{guess})?")
     return wildcard + host
 
@@ -174,6 +186,10 @@ def _path(body: str, kind: str, effect: Effect, *, gitignore_style: bool) -> str
         raise ValueError(f"Write paths with `/`. Did you mean {kind}({body.replace(chr(92), '/')})?")
     if body[0] in "!'\"" or re.search(r"[\x00-\x1f]|^\$|, |\)\s*,?\s*\w+\(", body):
         raise ValueError("Write one plain pattern, with no quotes, variables or `!`. Exceptions go in `deny`")
+    if body.count("{") != body.count("}") or body.count("[") > body.count("]"):
+        raise ValueError("A bracket is left open. For that character in a name, write `?`")
+    if "," in re.sub(r"\{.*\}|\[.*?\]", "", body):
+        raise ValueError(f"Write one plain pattern. Did you mean {kind}({{{body}}})?")
     if not gitignore_style:
         return body
     if body.startswith("//"):

@@ -68,7 +68,6 @@ class _Shell:
     relinked: bool = False
     created: set[str] = attrs.Factory(set)
     globs: set[str] = attrs.Factory(set)
-    moved: bool = False
 
     def lacks_rule(self, reason: str) -> None:
         if self.blanket is None:
@@ -94,23 +93,17 @@ class _Shell:
                 self.not_understood("a glob that may match a file which the same line creates")
         if self.blanket:
             self.judge.allow(self.blanket)
-        elif self.moved:
-            self.judge.free = True
 
     def script(self, script: Script, places: Places, depth: int, needs_rule: bool) -> tuple[Places, Places]:
         """Returns where the shell could be if the script succeeds, and if it fails."""
         good = bad = places
         for chain in script:
-            start = good | bad
-            good = bad = start = start if len(start) <= _MAX_PLACES else _ANYWHERE
+            good = bad = start = _capped(good | bad)
             for pipeline in chain.pipelines:
                 entry = bad if pipeline.after == "||" else good
-                ok, failed = self.pipeline(
-                    pipeline, entry if len(entry) <= _MAX_PLACES else _ANYWHERE, depth, needs_rule
-                )
-                good = ok | good if pipeline.after == "||" else ok
-                bad = failed | bad if pipeline.after == "&&" else failed
-                good, bad = (each if len(each) <= _MAX_PLACES else _ANYWHERE for each in (good, bad))
+                ok, failed = self.pipeline(pipeline, entry, depth, needs_rule)
+                good = _capped(ok | good if pipeline.after == "||" else ok)
+                bad = _capped(failed | bad if pipeline.after == "&&" else failed)
             if chain.background:
                 good = bad = start
         return good, bad
@@ -143,7 +136,7 @@ class _Shell:
                 self.not_understood(quote(word.text))
         if not words:
             if command.assignments and needs_rule:
-                self.require(command.assignments, None, None, places, len(command.assignments))
+                self.require(command.assignments, (), None, places)
             return places, places
         if words[0].text != "cd" or not words[0].literal:
             self.run(command.assignments, words, command.stdin, places, depth, needs_rule)
@@ -154,7 +147,7 @@ class _Shell:
         targets = self.cd(words[1:], places)
         free = not command.assignments and all(map(self.inside, targets))
         self.run(command.assignments, words, None, places, depth, needs_rule and not free)
-        self.moved = True
+        self.judge.free = True
         return targets, places
 
     def cd(self, arguments: Sequence[Word], places: Places) -> Places:
@@ -204,19 +197,22 @@ class _Shell:
         places: Places,
         depth: int,
         needs_rule: bool,
+        spelled: Sequence[Word] = (),
     ) -> None:
+        """Judge one program. `spelled` are the words that the rule for a wrapper around it spells out."""
         self.reading.check(depth)
         name, arguments = program(words[0].text), words[1:]
         self.restrict(words, certain=True)
         if not words[0].literal:
             self.not_understood(f"the command name {quote(words[0].source.replace(chr(0), '$(...)'))}")
-        if name in _EVALUATES and any(_evaluated(name, index, word) for index, word in enumerate(arguments)):
+        if name in _EVALUATES and _evaluates(name, arguments):
             self.not_understood(f"these arguments of {quote(name)}")
         if name in ("shopt", "enable", "hash") and arguments:
             self.not_understood(f"the effect of {quote(name)}")
+        downloads = name in ("curl", "wget")
         for word in arguments:
-            if "://" in word.text[:12] and name != "echo":
-                self.judge.url(word.text, bare_too=name in ("curl", "wget"))
+            if ("://" in word.text[:12] and name != "echo") or (downloads and word.text[:1] != "-"):
+                self.judge.url(word.text, bare_too=downloads)
 
         inner = unwrap(name, arguments)
         where = places
@@ -228,7 +224,7 @@ class _Shell:
                 where = self.cd([directory], where)
             arguments = call.rest
         else:
-            usage = _programs.usage(name, arguments)
+            usage = _programs.usage(name, arguments, piped=stdin == "")
         if "/" in words[0].text:
             self.paths("", words[:1], _programs.Usage(list(words[:1])), places)
         # A wrapper's inner command is judged by itself below, with what is known about it.
@@ -236,15 +232,12 @@ class _Shell:
         own = [word for word in arguments if id(word) not in wrapped]
         self.paths(name, own, _programs.Usage(own) if name == "cd" else usage, where)
 
-        rule = (
-            self.require([*assignments, *words], words[0], usage, where, len(assignments))
-            if needs_rule
-            else None
-        )
+        # A rule that spells out the inner command, as `shell(timeout 60 make *)` does, speaks for it too.
+        if needs_rule and not _among(words[0], spelled):
+            rule = self.require(assignments, words, usage, where)
+            spelled = words[1 : max(len(rule.words) - len(assignments), 0)] if rule else ()
         if inner:
-            # A rule that spells out the inner command, as `shell(timeout 60 make *)` does, speaks for it too.
-            spelled = rule.words[len(assignments) + 1 :] if rule else ()
-            self.descend(inner, stdin, places, depth + 1, needs_rule, spelled)
+            self.descend(inner, stdin or None, places, depth + 1, needs_rule, spelled)
         self.relinked |= name in _RELINKS
 
     def paths(self, name: str, words: Sequence[Word], usage: _programs.Usage | None, places: Places) -> None:
@@ -268,15 +261,15 @@ class _Shell:
 
     def require(
         self,
-        words: Sequence[Word],
-        name: Word | None,
+        assignments: Sequence[Word],
+        command: Sequence[Word],
         usage: _programs.Usage | None,
         places: Places,
-        assigned: int,
     ) -> Rule | None:
         """Find the rule that allows a command, or note that there is none."""
         if self.blanket:
             return None
+        words, assigned = [*assignments, *command], len(assignments)
         reason = f"No rule allows {_shown(words)}."
         matching = [
             r
@@ -292,7 +285,7 @@ class _Shell:
             self.judge.allow(rule)
             return rule
         preset = self.judge.rules.preset
-        plain = name is not None and name.text == program(name.text) and not assigned and None not in places
+        plain = not assigned and words[0].text == program(words[0].text) and None not in places
         # `echo` may show an exit status, but not the environment.
         if preset and usage and plain and all(w.known or not re.search(r"\$(?!\?)", w.source) for w in words):
             seen = self.seen_from(places, words[0].text == "git")
@@ -321,17 +314,17 @@ class _Shell:
         places: Places,
         depth: int,
         needs_rule: bool,
-        spelled: Sequence[str],
+        spelled: Sequence[Word],
     ) -> None:
+        texts = [word.text for word in spelled]
         if inner.directory:
             places = self.cd([inner.directory], places)
-            if needs_rule and not all(map(self.inside, places)) and inner.directory.text not in spelled:
+            if needs_rule and not all(map(self.inside, places)) and inner.directory.text not in texts:
                 self.lacks_rule("The command would run in a directory that may be outside the policy's root.")
         for words in filter(None, inner.commands):
-            needs = needs_rule and words[0].text not in spelled
-            if needs and inner.sets_variables:
+            if needs_rule and inner.sets_variables and not _among(words[0], spelled):
                 self.lacks_rule(f"No rule allows {_shown(words)} with these variables set.")
-            self.run((), words, stdin, places, depth, needs)
+            self.run((), words, stdin, places, depth, needs_rule, spelled)
         for script in [*inner.scripts, *[Word(stdin or "", known=False)] * inner.reads_stdin]:
             if not script.known:
                 self.not_understood("a script that is only known when the line runs")
@@ -339,7 +332,7 @@ class _Shell:
                 parse(script.text, self.reading, depth),
                 places,
                 depth,
-                needs_rule and script.text not in spelled,
+                needs_rule and script.text not in texts,
             )
         for index, word in enumerate(inner.suspects):
             self.reading.check()
@@ -351,14 +344,26 @@ class _Shell:
                     self.restrict([*map(Word, pieces), *inner.suspects[index + 1 :]], certain=False)
 
 
-def _evaluated(name: str, index: int, word: Word) -> bool:
-    if name == "printf":
-        return index == 0 and (not word.literal or bool(re.search(r"^-|%[^%a-zA-Z]*[hjlLtz]*n", word.text)))
-    return (
-        not word.literal
-        or "[" in word.text
-        or name == "let"
-        or bool(re.match(r"(?:CDPATH|HOME|GLOBIGNORE)\b", word.text))
+def _capped(places: Places) -> Places:
+    return places if len(places) <= _MAX_PLACES else _ANYWHERE
+
+
+def _among(word: Word, words: Sequence[Word]) -> bool:
+    """By position on the line: the rule `shell(sudo -u git *)` does not spell out the command `git`."""
+    return any(word is each for each in words)
+
+
+def _evaluates(name: str, arguments: Sequence[Word]) -> bool:
+    if name == "printf":  # Only `-v NAME` and `%n` name a variable.
+        for word in arguments[:2]:
+            if not word.literal or re.search(r"%[^%a-zA-Z]*[hjlLtz]*n", word.text):
+                return True
+            if word.text != "--":
+                return word is arguments[0] and word.text.startswith("-")
+        return False
+    return any(
+        name == "let" or not word.literal or re.search(r"\[|^(?:CDPATH|HOME|GLOBIGNORE)\b", word.text)
+        for word in arguments
     )
 
 

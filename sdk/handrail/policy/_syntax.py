@@ -11,7 +11,7 @@ import re
 import attrs
 
 from handrail.policy._tokens import Reading, Token, tokenize
-from handrail.policy._words import ASSIGNMENT, OUTPUT, UNKNOWN, Word, read_word
+from handrail.policy._words import OUTPUT, UNKNOWN, Word, read_word
 
 _LEADING_KEYWORDS = {
     "if",
@@ -30,7 +30,7 @@ _LEADING_KEYWORDS = {
 }
 _OTHER_KEYWORDS = {"for", "select", "case", "in", "[[", "]]"}
 _WRITES = {">", ">>", ">|", "&>", "&>>"}
-_REDIRECTIONS = _WRITES | {"<", "<>", ">&", "<&", ">&-", "<&-", "<<", "<<-", "<<<"}
+_REDIRECTIONS = _WRITES | {"<", "<>", ">&", "<&", ">&-", "<&-", "<<<"}
 
 
 @attrs.define
@@ -43,6 +43,7 @@ class Command:
     """Its redirections: `"read"` or `"write"`, and the path."""
     substitutions: list[Script] = attrs.Factory(list)
     stdin: str | None = None
+    """The text that it is fed. Empty for a pipe, whose text is unknown."""
     group: Script | None = None
     subshell: bool = False
 
@@ -109,12 +110,14 @@ class _Parser:
         commands = [self.command()]
         while self.take("|", "|&"):
             self.newlines()
-            commands.append(self.command())
+            commands.append(self.command(stdin=""))
         return Pipeline(after, negated, commands)
 
-    def command(self) -> Command:
+    def command(self, stdin: str | None = None) -> Command:
         self.reading.check(self.depth)
-        command = Command()
+        command = Command(stdin=stdin)
+        if [token.text for token in self.tokens[-3:][::2]] in (["do", "for"], ["do", "select"]):
+            del self.tokens[-2:]  # In `for f do`, nothing ends the loop's head.
         while keyword := self.take(*_LEADING_KEYWORDS, "function"):
             self.reading.doubts(f"`{keyword}`")
             if keyword == "function" and self.tokens:
@@ -145,7 +148,7 @@ class _Parser:
                 if following.operator and following.attached and following.text[0] in "<>":
                     descriptor, token = self.tokens.pop().text, following
             if token.operator:
-                self.redirection(command, descriptor, self.tokens.pop().text)
+                self.redirection(command, descriptor, self.tokens.pop())
                 closed |= token.text[0] == "&"
                 continue
             if command.group is not None:
@@ -154,31 +157,34 @@ class _Parser:
                 return
             if closed:  # To a POSIX shell, `a &>f b` is two commands.
                 self.reading.doubts("words after `&>`")
-            assigns = not command.words and ASSIGNMENT.match(token.text)
+            assigns = not command.words and re.match(r"[A-Za-z_]\w*(?:\[.*\])?\+?=", token.text, re.A)
             if not command.words and re.match(r"\w+\[", token.text):
                 self.reading.doubts("an array")
             (command.assignments if assigns else command.words).extend(self.word(command, self.tokens.pop()))
 
-    def redirection(self, command: Command, descriptor: str, operator: str) -> None:
+    def redirection(self, command: Command, descriptor: str, opener: Token) -> None:
+        operator = opener.text
         # A file that is open for reading can be reopened for writing as /dev/stdout, so the two never mix.
         if descriptor not in (("", "0") if operator[0] == "<" else ("", "1", "2")):
             self.reading.doubts(f"`{descriptor}{operator}`")
+        if operator[0] == "<":
+            command.stdin = command.stdin or None  # It no longer reads the pipe.
         if operator in (">&-", "<&-"):
             return
         if not self.tokens or self.tokens[-1].operator:
             self.reading.doubts(f"`{operator}` without a target")
             return
         token = self.tokens.pop()
-        if operator in ("<<", "<<-"):
-            command.stdin = token.body or ""
-            if token.body is None or (token.text[0] not in "'\"" and re.search(r"[$`\\]", token.body)):
+        if document := opener.document:
+            command.stdin = document.text
+            if document.expands and re.search(r"[$`\\]", document.text):
                 self.reading.doubts("expansion in a here-document")
-                self.hidden(command, command.stdin)
+                self.hidden(command, document.text)
             return
         targets = self.word(command, token)
         if operator == "<<<":
             command.stdin = " ".join(target.text for target in targets)
-        elif not (operator == ">&" and token.text in ("1", "2")):
+        elif not (operator == ">&" and token.text in ("1", "2", "/dev/null")):
             if operator != "<" and operator not in _WRITES:
                 self.reading.doubts(f"`{operator}{token.text}`")
             if len(targets) != 1 or "{" in token.text:
@@ -193,7 +199,7 @@ class _Parser:
             if not re.fullmatch(r"`[^`\\]*`|[$<>]\((?!\().*\)", source, re.S):
                 self.reading.doubts(f"`{source[:40]}`")
                 self.hidden(command, source if source[0] == "`" else "")
-            if not source.startswith(("`", "$(", "<(", ">(")) or "`" not in inner or source[0] != "`":
+            if source[0] != "`" or "`" not in inner:
                 command.substitutions.append(parse(inner, self.reading, self.depth + 1))
         if token.text == OUTPUT and token.substitutions[0][0] in "<>":
             return [Word("/dev/null")]  # A pipe, which like that file is nobody's secret.

@@ -19,7 +19,7 @@ OUTPUT = "\0"
 """Stands in a word's source for a substitution that was cut out of it."""
 
 _MAX_ALTERNATIVES = 64
-_PLAIN = re.compile(r"(?:[\w@%+,./:=^-]|(?<=\w)~)+")
+_PLAIN = re.compile(r"(?![^=]*=[^~]*~)(?:[\w@%+,./:=^-]|(?<=\w)~)+")
 _VARIABLE = r"\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*\}|\?)"
 _PART = re.compile(
     rf"""'(?P<single>[^']*)' | "(?P<double>(?:[^"\\]|\\.)*)" | \\(?P<escaped>.)
@@ -61,7 +61,7 @@ UNKNOWN = Word(HOLE, known=False)
 
 def read_word(source: str) -> tuple[list[Word], bool]:
     """The words that `source` becomes, and whether all of its syntax is understood."""
-    if _PLAIN.fullmatch(source) and "=" not in source.partition("~")[0 if "~" in source else 1]:
+    if _PLAIN.fullmatch(source):
         return [Word(source, source)], True
     pieces: list[str] = []
     kinds: set[str | None] = set()

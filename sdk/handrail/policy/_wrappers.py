@@ -8,7 +8,7 @@ import attrs
 
 from handrail.policy._words import ASSIGNMENT, HOLE, UNKNOWN, Word
 
-SHELLS = {"bash", "sh", "dash", "zsh", "ksh", "ash", "fish"}
+_SHELLS = {"bash", "sh", "dash", "zsh", "ksh", "ash", "fish"}
 
 # For each: the short options that take a value, the long ones, and the operands before the command.
 _WRAPPERS: dict[str, tuple[str, str, int]] = {
@@ -16,7 +16,7 @@ _WRAPPERS: dict[str, tuple[str, str, int]] = {
     "env": ("uCSa", "unset chdir split-string argv0", 0),
     "exec": ("a", "", 0),
     "time": ("fo", "format output", 0),
-    "timeout": ("ks", "kill-after signal", 1),
+    **dict.fromkeys(("timeout", "gtimeout"), ("ks", "kill-after signal", 1)),
     "nice": ("n", "adjustment", 0),
     "ionice": ("cn", "class classdata", 0),
     "stdbuf": ("ioe", "input output error", 0),
@@ -60,7 +60,7 @@ class Inner:
 def unwrap(name: str, arguments: Sequence[Word]) -> Inner | None:
     if name in _WRAPPERS:
         return _wrapper(name, arguments)
-    if name in SHELLS:
+    if name in _SHELLS:
         return _shell(arguments)
     if name == "eval":
         return Inner(scripts=[_joined([word for word in arguments if word.text != "--"])])
