@@ -1,14 +1,11 @@
 """Matches one command's words against shell rules: narrowly to allow, widely to restrict."""
 
 import re
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
 
 from handrail.policy import _git
 from handrail.policy._rules import Rule
 from handrail.policy._words import Word
-
-Match = Literal["yes", "maybe", "no"]
 
 _SYNONYMS = (("-f", "--force"), ("-r", "-R", "--recursive"))
 
@@ -22,18 +19,20 @@ def allows(rule: Rule, words: Sequence[Word]) -> bool:
     return all(word.text == text and word.literal for text, word in zip(rule.words, words, strict=False))
 
 
-def restricts(rule: Rule, name: str, arguments: Sequence[Word]) -> Match:
-    """Whether a rule for the program `name` holds for these arguments."""
-    if not rule.words:
-        return "yes"
-    wanted = rule.words[1:]
-    renamed = False
-    if name == "git" and not (wanted and wanted[0].startswith("-")):
-        call = _git.split(arguments)
-        arguments, renamed = call.rest, call.configures
-    if _restricts(rule, arguments, guess=False):
-        return "yes"
-    return "maybe" if renamed or _restricts(rule, arguments, guess=True) else "no"
+def restricting(rules: Sequence[Rule], name: str, arguments: Sequence[Word]) -> Iterator[tuple[Rule, bool]]:
+    """Each of the rules for the program `name` that may hold for these arguments, and if it is sure to."""
+    call = _git.split(arguments) if name == "git" else None
+    texts = {word.text for word in arguments}
+    plain = all(word.literal for word in arguments) and not (call and call.configures)
+    for rule in rules:
+        first = rule.words[1] if len(rule.words) > 1 else ""
+        if plain and first and first[0] != "-" and first not in texts:
+            continue  # The quick way out for a rule about another subcommand.
+        words, renamed = (call.rest, call.configures) if call and first[:1] != "-" else (arguments, False)
+        if not rule.words or _restricts(rule, words, guess=False):
+            yield rule, True
+        elif renamed or _restricts(rule, words, guess=True):
+            yield rule, False
 
 
 def _restricts(rule: Rule, arguments: Sequence[Word], *, guess: bool) -> bool:

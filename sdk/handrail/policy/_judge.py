@@ -200,22 +200,20 @@ class Judge:
     def _restriction(self, kind: str, path: str, is_path: bool = True) -> Rule | None:
         folded = path.lower()
         for rule, base in self._bases(kind):
-            pattern = rule.path
-            if (
-                is_path
-                if pattern is None
-                else (is_path or not pattern.everything) and pattern.matches(folded, base)
-            ):
+            if (pattern := rule.path) is None or pattern.everything:
+                if is_path and (pattern is None or pattern.matches(folded, base)):
+                    return rule
+            elif (pattern.anywhere or folded.startswith(base)) and pattern.matches(folded, base):
                 return rule
         return None
 
     def _bases(self, kind: str) -> list[tuple[Rule, str]]:
         """Each rule that restricts, with every name of the place where its pattern starts."""
         if kind not in self._guards:
-            self._guards[kind] = [
-                (rule, name.lower())
-                for rule in self.rules.restricting[kind]
-                for base in [rule.path.base if rule.path else ""]
-                for name in self.files.names(base, self.root) or [posixpath.join(self.root, base)]
-            ]
+            starts = [(rule, rule.path.base if rule.path else "") for rule in self.rules.restricting[kind]]
+            names = {
+                base: self.files.names(base, self.root) or [posixpath.join(self.root, base)]
+                for base in {base for _, base in starts}
+            }
+            self._guards[kind] = [(rule, name.lower()) for rule, base in starts for name in names[base]]
         return self._guards[kind]

@@ -16,6 +16,7 @@ with needs_extra("policy"):
 MAX_ENTRIES = 50_000
 _MAX_PATH = 4096
 _MAX_LINKS = 40
+_UNSPELLABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 # Where these lead depends on the process that opens them, or they are no files at all.
 _VOLATILE = re.compile(r"/proc/(?:self|thread-self|\d+)|/dev/(?:fd|tcp|udp)")
 
@@ -105,7 +106,7 @@ class Files:
 
         `directory` must have no links itself. `None` if there is no telling where `path` leads.
         """
-        if len(path) > _MAX_PATH or re.search("[\0\ud800-\udc7f\udd00-\udfff]", path):
+        if len(path) > _MAX_PATH or _UNSPELLABLE.search(path):
             return None
         if os.name == "nt":
             return [real(os.path.join(directory, path))]

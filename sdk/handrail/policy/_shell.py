@@ -255,9 +255,8 @@ class _Shell:
         name, arguments = program(words[0].text), words[1:]
         if name.startswith("git-"):
             self.restrict([Word("git"), Word(name[4:]), *arguments], certain=certain)
-        for rule in self.judge.rules.restricting_program(name):
-            if (match := _commands.restricts(rule, name, arguments)) != "no":
-                self.judge.restrict(rule, _shown(words), certain=certain and match == "yes")
+        for rule, sure in _commands.restricting(self.judge.rules.restricting_program(name), name, arguments):
+            self.judge.restrict(rule, _shown(words), certain=certain and sure)
 
     def require(
         self,
