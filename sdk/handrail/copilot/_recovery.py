@@ -83,9 +83,6 @@ class Backlog:
             self.open = {key: it for key, it in self.open.items() if it.call_id != call_id}
         elif name == "session.info":
             self._changed |= pick(data, str, "message") == CHANGED
-        elif name == "session.resume":
-            if not (pick(data, bool, "continuePendingWork") or pick(data, bool, "sessionWasActive")):
-                self.open.clear()
         elif name == "abort" and agent_id is None:
             self.open.clear()
         elif name in ("abort", "assistant.turn_start"):

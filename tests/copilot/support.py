@@ -1,0 +1,69 @@
+"""What the tests of Copilot's own features share."""
+
+import base64
+import contextlib
+import re
+import subprocess
+
+import anyio
+
+from handrail import Handler, PermissionResponse
+from handrail.testing import Call
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
+TOKEN = "made-up-connection-token"
+
+
+def bash(command, **more):
+    return Call("bash", command=command, description="Run it", **more)
+
+
+def delegate(agent="general-purpose", mode="sync"):
+    return Call("task", name="helper", description="Help", prompt="Do it", agent_type=agent, mode=mode)
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+class Approver(Handler):
+    def __init__(self):
+        self.asked = []
+
+    async def on_permission_request(self, event):
+        self.asked.append(event.data)
+        return PermissionResponse.approve()
+
+
+class Stall:
+    """A callback that never answers."""
+
+    def __init__(self):
+        self.reached = anyio.Event()
+        self.cancelled = anyio.Event()
+
+    async def __call__(self, _):
+        self.reached.set()
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self.cancelled.set()
+
+
+@contextlib.contextmanager
+def listening(program, env):
+    """A runtime on a loopback port of its own choice."""
+    with subprocess.Popen(
+        [program, "--headless", "--no-auto-update"],
+        env=env | {"COPILOT_CONNECTION_TOKEN": TOKEN},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as process:
+        try:
+            yield next(int(found[1]) for line in process.stdout if (found := re.search(rb"port (\d+)", line)))
+        finally:
+            process.terminate()
