@@ -78,14 +78,18 @@ async def test_fork_and_rewind(copilot, model, work):
 async def test_background_tasks(copilot, model, spy, work):
     model.add(bash("sleep 600", mode="async"))
     model.default = "ok"
-    async with copilot.session(spy, Approver(), cwd=work) as session, session.turn("Go") as turn:
-        await spy.until(lambda: spy.native("assistant.idle"))
-        [task] = await api(session).tasks()
-        assert (task.type, task.status) == ("shell", "running")
-        assert await api(session).cancel_task(task.id)
-        async for _ in turn:
-            pass
+    async with copilot.session(spy, Approver(), cwd=work) as session:
+        async with session.turn("Go", timeout=30) as turn:
+            await spy.until(lambda: spy.native("assistant.idle"))
+            [task] = await api(session).tasks()
+            assert (task.type, task.status) == ("shell", "running")
+            assert await api(session).cancel_task(task.id)
+            async for _ in turn:
+                pass
+        assert (turn.result.outcome, turn.result.text) == ("completed", "ok")
         assert "running" not in [task.status for task in await api(session).tasks()]
+        model.add("Next")
+        assert (await session.run("Again")).text == "Next"
 
 
 async def test_lifecycle(copilot, model, work):

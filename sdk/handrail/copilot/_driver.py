@@ -3,6 +3,7 @@
 import logging
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ log = logging.getLogger("handrail")
 CONTINUE = "The model was switched after a rate limit. Continue with my last request."
 UNFORMATTED = "Answer my last request."
 NO_MODEL_LIST = "Copilot does not list the models of a provider of your own."
+IDLE_SECONDS = 1.0
 _CREDENTIALS = {"provider", "providers", "gitHubToken", "gitHubTokenProviderRegistrationId"}
 
 
@@ -82,6 +84,7 @@ class CopilotDriver(Driver):
         """The runtime has not yet started on our prompt."""
         self._cancels = 0
         self._idles = 0
+        self._task_changes = 0
         self._stalled = False
         self._formats = True
         """The provider has not refused a response format."""
@@ -317,6 +320,26 @@ class CopilotDriver(Driver):
         self._formatted = False
         self.loop.end(timeline.complete(aborted), event, follow_up=follow_up)
 
+    def _on_tasks(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
+        self._deliver(event, agent_id)
+        self._task_changes += 1
+        if self._timeline.resting and self.loop.turn:
+            self.loop.spawn(self._end_if_idle, self._timeline, self._task_changes)
+
+    async def _end_if_idle(self, timeline: Timeline, changes: int) -> None:
+        """Runtime 1.0.89 may send no idle event once the last background task has been cancelled."""
+
+        def unchanged() -> bool:
+            return timeline is self._timeline and timeline.resting and changes == self._task_changes
+
+        await anyio.sleep(IDLE_SECONDS)
+        with suppress(HandrailError):
+            if unchanged():
+                active = pick(await self.call("session.metadata.activity"), bool, "hasActiveWork")
+                if active is False and unchanged():
+                    self._timeline = Timeline(self.loop.id)
+                    self.loop.end(timeline.complete(aborted=False))
+
     def _on_abort(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
         if agent_id is None:
             self._timeline.denied()
@@ -403,6 +426,7 @@ class CopilotDriver(Driver):
 _CONTROLS: dict[str, Callable[[CopilotDriver, AgentEvent, Any, str | None], None]] = {
     "user.message": CopilotDriver._on_user_message,
     "session.idle": CopilotDriver._on_idle,
+    "session.background_tasks_changed": CopilotDriver._on_tasks,
     "abort": CopilotDriver._on_abort,
     "command.execute": CopilotDriver._on_command,
     **dict.fromkeys(AWAITED, CopilotDriver._on_awaited),

@@ -24,6 +24,8 @@ class Timeline:
         self.earlier_tools: dict[str, str] = {}
         """The names of calls that started before we joined the turn."""
         self.called_model = False
+        self.resting = False
+        """The main agent is done, and only background work keeps the turn open."""
         self._answer = ""
         self._error: str | None = None
         self._stop_reason: str | None = None
@@ -192,6 +194,10 @@ class Timeline:
     def _on_model_call(self, _data: Any, main: bool) -> None:
         self.switched &= not main
         self.called_model |= main
+        self.resting &= not main
+
+    def _on_rest(self, _data: Any, main: bool) -> None:
+        self.resting |= main
 
 
 def _sum(first: int | None, second: int | None) -> int | None:
@@ -204,6 +210,7 @@ TRANSLATIONS: dict[str, Callable[[Timeline, Any, bool], SessionUpdateEvent | Non
     "assistant.reasoning_delta": Timeline._on_thought,
     "assistant.reasoning": Timeline._on_reasoning,
     "assistant.turn_start": Timeline._on_model_call,
+    "assistant.idle": Timeline._on_rest,
     "assistant.usage": Timeline._on_usage,
     "tool.execution_start": Timeline._on_tool_start,
     "tool.execution_complete": Timeline._on_tool_end,
