@@ -18,6 +18,7 @@ A stored session that is told to continue its pending work has three traps:
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+import anyio
 import attrs
 
 from handrail.copilot import _requests
@@ -30,6 +31,7 @@ CALL_AGAIN = "This call was interrupted by a restart and did not run. Make it ag
 SPENT = "This call was interrupted by a restart, and may have run. Check before you repeat it."
 GO_ON = "The session was restarted. Continue with my last request."
 STALL_SECONDS = 2.0
+FLUSH_SECONDS = 0.5
 
 Call: TypeAlias = tuple[str, Any]
 """A tool's name, and the model's arguments."""
@@ -92,8 +94,17 @@ class Backlog:
 
 async def spent_calls(driver: Driver) -> list[Call] | None:
     """For a stored session: the calls that must not start again, or `None` if it is not to continue."""
+    # A runtime that has just lost its client lets the session go before it has written the end of the log.
+    events = await _last_step(driver)
+    for _ in range(10):
+        if not events or pick(events[-1], str, "type") == "session.shutdown":
+            break
+        await anyio.sleep(FLUSH_SECONDS)
+        before, events = events, await _last_step(driver)
+        if events == before:
+            break
     backlog = Backlog()
-    for event in await _last_step(driver):
+    for event in events:
         backlog.add(event)
     # A hook is not told a call's id, so it could not tell two equal calls apart.
     others = [it.call for it in backlog.open.values() if it.call_id not in backlog.granted]
@@ -110,11 +121,11 @@ async def _last_step(driver: Driver) -> list[Any]:
         while True:
             page = await driver.call("sessions.readPersistedEvents", query)
             for event in reversed(pick(page, list, "events") or ()):
+                events.append(event)
                 if pick(event, str, "type") == "assistant.message" and not pick(event, Any, "agentId"):
                     return events[::-1]
-                events.append(event)
             if not pick(page, bool, "hasMore"):
-                break
+                return [] if pick(page, str, "cursorStatus") == "expired" else events[::-1]
             query["cursor"] = pick(page, str, "cursor")
     return []
 
