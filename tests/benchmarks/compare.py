@@ -65,7 +65,9 @@ def main():
     row("CPU from interpreter start to the end of a first turn", found, "start_cpu", "{:.2f} s")
     row("Resident memory at that point", found, "start_mb", "{:.0f} MB")
     for kind in ("permission", "tool"):
-        row(f"{kind.title()} round trip, median", medians(CLIENTS, kind, 1000), "trip", "{:.0f} µs", 1e6)
+        for measure, title in [(kind, "back to back"), (f"{kind} paced", "1 ms apart")]:
+            found = medians((*CLIENTS, "floor"), measure, 500, repeats=3 * arguments.repeats)
+            row(f"{kind.title()} round trip, {title}", found, "trip", "{:.0f} µs", 1e6)
     row("1,000 concurrent sessions of 25 events, CPU", medians(CLIENTS, "sessions", 1000), "cpu", "{:.2f} s")
     found = medians(CLIENTS, "slow", 200_000, repeats=1)
     row("Slow handler under 200,000 events, memory growth", found, "growth_mb", "{:.1f} MB")

@@ -32,17 +32,26 @@ class ZeroClawFrame(msgspec.Struct):
 def copilot(path, _home, prompt):
     envelope = msgspec.json.Decoder(CopilotFrame).decode
     payloads = {name: msgspec.json.Decoder(kind).decode for name, kind in PAYLOADS.items()}
-    body = json.dumps({"id": 1, "method": "session.send", "params": {"sessionId": "s", "prompt": prompt}})
+
+    def send(method, **params):
+        body = msgspec.json.encode({"id": 1, "method": method, "params": {"sessionId": "s", **params}})
+        os.write(agent.stdin.fileno(), b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+
     with subprocess.Popen([path], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1 << 16) as agent:
-        agent.stdin.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
-        agent.stdin.flush()
+        send("session.send", prompt=prompt)
         start, events, source = time.process_time(), 0, agent.stdout
         while True:
             if params := envelope(source.read(int(source.readline()[16:]) + 2)).params:
-                payloads[params.event.type](params.event.data)
+                name = params.event.type
+                data = payloads[name](params.event.data)
                 events += 1
-                if params.event.type == "session.idle":
-                    return {"cpu": time.process_time() - start, "events": events}
+                if name == "assistant.message_delta":
+                    said = data.delta_content
+                elif name.endswith(".requested"):
+                    send("session.handlePending", requestId=data.request_id)
+                elif name == "session.idle":
+                    trip = float(said) if "round_trips" in prompt else 0
+                    return {"cpu": time.process_time() - start, "events": events, "trip": trip}
 
 
 def zeroclaw(path, home, prompt):

@@ -12,6 +12,11 @@ import clients
 
 client, dialect, measure, size, path, env = sys.argv[1:]
 size, env, tally = int(size), json.loads(env), clients.Tally()
+kind, _, paced = measure.partition(" ")
+if kind in ("permission", "tool"):
+    script = f"!round_trips({kind!r}, {size}, {0.001 if paced else 0})"
+else:
+    script = f"!flood({size}, mix={measure == 'mix'})"
 
 
 def megabytes(key):
@@ -39,10 +44,10 @@ async def main():
         tally.slow = measure == "slow"
         cpu, wall = time.process_time(), time.perf_counter()
         if measure in ("deltas", "slow", "mix"):
-            await run(f"!flood({size}, mix={measure == 'mix'})")
+            await run(script)
             assert tally.events >= size
-        elif measure in ("permission", "tool"):
-            await run(f"!round_trips({measure!r}, {size})")
+        elif kind in ("permission", "tool"):
+            await run(script)
             found["trip"] = float(tally.last)
         elif measure == "sessions":
 
@@ -68,7 +73,7 @@ async def main():
 if client == "floor":
     import floor
 
-    print(json.dumps(floor.measure(dialect, path, env["HOME"], f"!flood({size}, mix={measure == 'mix'})")))
+    print(json.dumps(floor.measure(dialect, path, env["HOME"], script)))
 elif client == "trio":
     import trio
 

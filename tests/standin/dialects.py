@@ -27,7 +27,7 @@ class Peer:
         self.numbers = itertools.count(1)
         self.scenes, self.answers, self.answered = {}, {}, {}
         self.forgotten = set()
-        self.created = None
+        self.heard = 0
 
     def read(self):
         return self.source.readline()
@@ -48,27 +48,34 @@ class Peer:
                 view = view[os.write(self.output, view) :]
 
     def serve(self):
-        while body := self.read():
-            message = json.loads(body)
-            method, params, call = message.get("method"), message.get("params") or {}, message.get("id")
-            if method is None:
-                self.settle(call, message.get("result", message.get("error")))
-                continue
-            if method == self.handshake:
-                Scene(self).play(os.environ.get("STANDIN_START", ""))
-            elif method == "cue":
-                self.cues.release()
-            try:
-                result = self.handle(method, params, call)
-                if result is not None and call is not None:
-                    self.write(self.message(id=call, result=result))
-            except Refusal as refusal:
-                self.write(self.message(id=call, error={"code": refusal.args[0], "message": refusal.args[1]}))
+        while self.step():
+            pass
         Scene(self).play(os.environ.get("STANDIN_EOF", ""))
         os._exit(0)
 
+    def step(self):
+        """Handle one message. False at the end of the input."""
+        if not (body := self.read()):
+            return False
+        self.heard = time.perf_counter()
+        message = json.loads(body)
+        method, params, call = message.get("method"), message.get("params") or {}, message.get("id")
+        if method is None:
+            self.settle(call, message.get("result", message.get("error")))
+            return True
+        if method == self.handshake:
+            Scene(self).play(os.environ.get("STANDIN_START", ""))
+        elif method == "cue":
+            self.cues.release()
+        try:
+            result = self.handle(method, params, call)
+            if result is not None and call is not None:
+                self.write(self.message(id=call, result=result))
+        except Refusal as refusal:
+            self.write(self.message(id=call, error={"code": refusal.args[0], "message": refusal.args[1]}))
+        return True
+
     def open(self, session, params):
-        self.created = params
         Scene(self, session).play(os.environ.get("STANDIN_CREATE", ""))
 
     def start(self, session, prompt, call, params):
@@ -82,7 +89,10 @@ class Peer:
                 traceback.print_exc()
                 os._exit(70)
 
-        threading.Thread(target=play, daemon=True).start()
+        if prompt.startswith("!round_trips"):  # reads for itself, so that no switch of threads is timed
+            play()
+        else:
+            threading.Thread(target=play, daemon=True).start()
 
     def cancel(self, session):
         if scene := self.scenes.get(session):
@@ -101,7 +111,7 @@ class Peer:
             return
         if key in self.answers:
             os._exit(71)  # answered twice
-        self.answers[key] = answer, time.perf_counter()
+        self.answers[key] = answer, self.heard
         self.answered[key].set()
 
 

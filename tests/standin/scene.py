@@ -72,7 +72,7 @@ class Scene:
         """Ask, wait, and say what the answer was."""
         self.text(json.dumps(self.answer(self.request(kind, **changes))))
 
-    def round_trips(self, kind, count):
+    def round_trips(self, kind, count, pause):
         """Say the median time from writing a request to reading its answer."""
         times = []
         for _ in range(count):
@@ -80,9 +80,11 @@ class Scene:
             self.peer.expect(key, self)
             start = time.perf_counter()
             self.write(frame)
-            self.answer(key)
+            while key not in self.peer.answers and self.peer.step():
+                pass
             times.append(self.peer.answers[key][1] - start)
-            time.sleep(0.001)  # so that no trip overlaps the tail of the one before
+            if pause:
+                time.sleep(pause)
         self.text(str(sorted(times)[count // 2]))
 
     def withdraw(self, key):

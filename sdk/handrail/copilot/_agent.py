@@ -8,10 +8,9 @@ from urllib.parse import urlsplit
 
 import anyio
 import msgspec
-from msgspec import Raw
 
 from handrail.config import Limits
-from handrail.copilot import _requests
+from handrail.copilot import _events, _requests
 from handrail.copilot._driver import NO_MODEL_LIST, CopilotDriver, models_in
 from handrail.copilot._options import SessionOptions
 from handrail.copilot._params import create_params
@@ -40,14 +39,6 @@ from handrail.wire.rpc import METHOD_NOT_FOUND, Stream
 PROTOCOL_VERSION = 3
 _TOKEN_VARIABLE = "COPILOT_GITHUB_TOKEN"  # the runtime keeps this name, unlike others, from shell commands
 _TOKEN_REFUSED = (-32001, -32002)
-
-
-class _Addressed(msgspec.Struct, rename="camel", gc=False):
-    session_id: str
-    event: Raw
-
-
-_addressed = msgspec.json.Decoder(_Addressed).decode
 
 
 class Copilot(Agent):
@@ -187,11 +178,20 @@ class Copilot(Agent):
                 f"{PROTOCOL_VERSION}. Run `handrail install copilot` for one that matches."
             )
 
+    def _shortcut(self, frame: bytes) -> bool:
+        try:
+            message = _events.read_notification(frame)
+        except msgspec.DecodeError:
+            return False
+        if message.method != "session.event" or (params := message.params) is None:
+            return False
+        if driver := self._supervisor.drivers.get(params.session_id or ""):
+            driver.receive(bytes(params.event))
+        return True
+
     def _route(self, message: Message) -> None:
-        if message.method == "session.event":
-            addressed = _addressed(message.params)
-            if driver := self._supervisor.drivers.get(addressed.session_id):
-                driver.receive(addressed.event)
+        if message.method == "session.event":  # one that had to be mended
+            self._shortcut(b'{"method":"session.event","params":%b}' % bytes(message.params))
         elif message.method in ("hooks.invoke", "systemMessage.transform"):
             params = codec.plain(message.params)
             if driver := self._supervisor.drivers.get(pick(params, str, "sessionId")):

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-import msgspec
 from msgspec import Raw
 
-from handrail.copilot import _params, _recovery, _requests
-from handrail.copilot._generated import PAYLOADS, AssistantMessageDeltaData
+from handrail.copilot import _events, _params, _recovery, _requests
+from handrail.copilot._generated import AssistantMessageDeltaData
 from handrail.copilot._hook_calls import HookCalls
 from handrail.copilot._options import SessionOptions
 from handrail.copilot._provider import given
@@ -36,15 +35,6 @@ UNFORMATTED = "Answer my last request."
 NO_MODEL_LIST = "Copilot does not list the models of a provider of your own."
 IDLE_SECONDS = 1.0
 _CREDENTIALS = {"provider", "providers", "gitHubToken", "gitHubTokenProviderRegistrationId"}
-
-
-class _Envelope(msgspec.Struct, rename="camel", gc=False):
-    type: Any = None
-    data: Raw = codec.EMPTY
-    agent_id: Any = None
-
-
-_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
 def explain(error: HandrailError) -> HandrailError:
@@ -250,24 +240,20 @@ class CopilotDriver(Driver):
             sections = self._options.system_message.sections if self._options.system_message else {}
             self._errands.transform(message, params, {k: v for k, v in sections.items() if callable(v)})
 
-    def receive(self, raw: Raw) -> None:
+    def receive(self, raw: bytes) -> None:
         """Handle one `session.event`."""
-        envelope = _envelope(raw)
-        name, agent_id = str(envelope.type), envelope.agent_id
-        payload = PAYLOADS.get(name)
-        data = codec.typed(envelope.data, payload) if payload else codec.plain(envelope.data)
-        event = AgentEvent(type=name, data=data, raw=bytes(raw))
+        read = _events.read(raw)
+        name, data, agent_id = read.type, read.data, read.agent_id
+        event = AgentEvent(type=name, data=data, raw=raw)
         update = None
-        if agent_id is not None:
-            agent_id = str(agent_id)
         if type(data) is AssistantMessageDeltaData:  # most of all events, so it has a path of its own
             if agent_id is None:
                 update = self._timeline.text(data.message_id, data.delta_content)
         elif name in _CONTROLS:
-            _CONTROLS[name](self, event, codec.plain(envelope.data), agent_id)
+            _CONTROLS[name](self, event, _events.read_plain(raw).data, agent_id)
             return
-        elif translate := TRANSLATIONS.get(name):
-            update = translate(self._timeline, codec.plain(envelope.data), agent_id is None)
+        elif name in TRANSLATIONS:
+            update = TRANSLATIONS[name](self._timeline, _events.read_plain(raw).data, agent_id is None)
         self.loop.event(SessionEvent(session_id=self.loop.id, agent_id=agent_id, event=event, update=update))
 
     def _deliver(

@@ -51,6 +51,10 @@ class Agent(ABC):
     def _route(self, message: Message) -> None:
         """Take a request or notification to its driver in `self._supervisor.drivers`, or refuse it."""
 
+    def _shortcut(self, frame: bytes) -> bool:
+        """Take a well-formed event to its driver, saving a pass over it. `False` leaves it to `_route`."""
+        return False
+
     @abstractmethod
     def _driver(self, loop: Loop, setup: Setup) -> Driver:
         """Make a session's driver, or raise for a setup that this agent cannot serve."""

@@ -65,6 +65,7 @@ class Line:
                 raise TypeError(f"`handles` lists event classes, and {kind!r} is not one")
 
         self.handlers = [handler for handler in everyone if isinstance(handler, Handler)]
+        self.watchers = [handler for handler in self.handlers if _overrides(handler, "_on_request")]
         self.vetoers = [handler for handler in self.handlers if _overrides(handler, "veto")]
         self.listeners = [handler for handler in self.handlers if _overrides(handler, "on_settled")]
 

@@ -129,7 +129,7 @@ class Pending:
     async def _decide(self, request: Request[Any]) -> Settlement:
         by: object
         try:
-            for handler in self._line.handlers:
+            for handler in self._line.watchers:
                 await self._guarded(handler, handler._on_request, request)
             if isinstance(request, PermissionRequest):
                 response, by = await self._permit(request)

@@ -37,7 +37,7 @@ LAST_WORDS_SECONDS = 0.15
 class Supervisor:
     def __init__(self, agent: Agent, limits: Limits) -> None:
         self.limits = limits
-        self.rpc = Connection(agent._route, self._resume, limits.max_backlog_bytes)
+        self.rpc = Connection(agent._route, agent._shortcut, self._resume, limits.max_backlog_bytes)
         self.child: Child | None = None
         self.drivers: dict[str, Any] = {}
         """By session id, for the back end to route to."""
@@ -59,7 +59,7 @@ class Supervisor:
     def spawn(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
         """Run a task until the agent is closed."""
         if self._tasks:
-            self._tasks.start_soon(self.contain, function, *args)
+            self._tasks.start_soon(self.contain, function, *args, name="handrail")
 
     async def start_process(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = None

@@ -36,9 +36,7 @@ plain = msgspec.json.Decoder(float_hook=float).decode
 
 
 def parse(frame: bytes) -> Message:
-    """Raises `msgspec.DecodeError`, or `RecursionError` for a frame that needs `flatten`."""
-    if not frame.isascii():
-        frame = frame.decode(errors="replace").encode()
+    """`frame` is UTF-8. Raises `msgspec.DecodeError`, or `RecursionError` if it needs `flatten`."""
     try:
         return _message(frame)
     except msgspec.DecodeError:
@@ -83,7 +81,7 @@ def pick(value: Any, kind: Any, *path: str) -> Any:
     """What lies at `path` in plain JSON values, as a `kind`; `None` if it is missing or something else."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
-    if value is None or type(value) is kind:
+    if type(value) is kind or value is None or kind is Any:
         return value
     try:
         return msgspec.convert(value, kind, strict=False)

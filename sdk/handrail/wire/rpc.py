@@ -46,7 +46,11 @@ def fresh(error: HandrailError) -> HandrailError:
 
 class Connection:
     def __init__(
-        self, route: Callable[[Message], None], on_call: Callable[[], None], max_unsent: int
+        self,
+        route: Callable[[Message], None],
+        shortcut: Callable[[bytes], bool],
+        on_call: Callable[[], None],
+        max_unsent: int,
     ) -> None:
         self.error: HandrailError | None = None
         self.heard = anyio.current_time()
@@ -54,6 +58,7 @@ class Connection:
         self.calls = 0
         """How many tasks are waiting in `call`."""
         self._route = route
+        self._shortcut = shortcut
         self._on_call = on_call
         self._ids = itertools.count(1)
         self._replies: dict[int | str | None, OnReply] = {}
@@ -161,6 +166,10 @@ class Connection:
         """Handle one frame. Whatever it holds, this does not raise."""
         message = None
         try:
+            if not frame.isascii():
+                frame = frame.decode(errors="replace").encode()
+            if self._shortcut(frame):
+                return
             message = codec.parse(frame)
             if message.method is not None:
                 self._route(message)
