@@ -37,13 +37,15 @@ def install_agents(session):
     session.run("npm", "install", "--prefix", str(AGENTS), "--save-exact", *quiet, *NPM_AGENTS, external=True)
     session.run("handrail", "install", "copilot", env={"HANDRAIL_CACHE_DIR": str(AGENTS)})
     modules = AGENTS / "node_modules"
-    session.env |= {
-        "HANDRAIL_TEST_RUNTIME": str(max(AGENTS.glob("copilot/*/prebuilds/*/copilot-runtime*"))),
-        "HANDRAIL_TEST_CLI": str(modules / ".bin" / "copilot"),
-        "HANDRAIL_TEST_OPENCODE": str(
-            min(modules.glob("opencode-*-*/bin/opencode*"), key=lambda p: len(str(p)))
-        ),
-    }
+    session.env.update(
+        {
+            "HANDRAIL_TEST_RUNTIME": str(max(AGENTS.glob("copilot/*/prebuilds/*/copilot-runtime*"))),
+            "HANDRAIL_TEST_CLI": str(modules / ".bin" / "copilot"),
+            "HANDRAIL_TEST_OPENCODE": str(
+                min(modules.glob("opencode-*-*/bin/opencode*"), key=lambda p: len(str(p)))
+            ),
+        }
+    )
 
 
 def pytest(session, *arguments):

@@ -14,13 +14,8 @@ from pathlib import Path
 import handrail
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
-PUBLIC = [
-    "handrail",
-    *(
-        f"handrail.{name}"
-        for name in ["acp", "actions", "console", "copilot", "copilot.hooks", "copilot.payloads", "copilot.results", "inbox", "otel", "policy", "sync", "testing", "updates", "zeroclaw"]
-    ),
-]
+MODULES = "acp actions console copilot copilot.hooks copilot.payloads copilot.results inbox otel policy sync"
+PUBLIC = ["handrail", *(f"handrail.{name}" for name in f"{MODULES} testing updates zeroclaw".split())]
 INTERNAL = {"cli", "config", "core", "errors", "events", "handler", "responses", "results", "tools", "wire"}
 
 

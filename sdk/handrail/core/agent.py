@@ -10,7 +10,6 @@ from typing import Any, Literal, Self
 import anyio
 
 from handrail.config import HttpMcpServer, Limits, StdioMcpServer
-from handrail.core import context
 from handrail.core.backend import Driver, Setup
 from handrail.core.line import Line
 from handrail.core.loop import Loop
@@ -20,6 +19,7 @@ from handrail.errors import StateError, UnsupportedError
 from handrail.handler import AnyHandler
 from handrail.results import ModelInfo, SessionInfo
 from handrail.tools import Tool
+from handrail.wire import native
 from handrail.wire.codec import Message
 from handrail.wire.framing import Framer
 from handrail.wire.rpc import Connection, Stream, fresh
@@ -85,7 +85,7 @@ class Agent(ABC):
         if self._started and not self._started.stopping.is_set():
             raise StateError("The agent is already started.")
         supervisor = self._started = Supervisor(self, self._limits)
-        context.detach(supervisor.run, Supervisor.contain)
+        native.detach(supervisor.run, Supervisor.contain)
         try:
             await supervisor.ready.wait()
             if supervisor.rpc.error:

@@ -33,7 +33,7 @@ from handrail.events import AgentEvent, Request, SessionEvent
 from handrail.tools import Tool
 from handrail.updates import SessionUpdateEvent, TurnComplete
 from handrail.wire import codec
-from handrail.wire.flag import Flag
+from handrail.wire.native import Flag
 from handrail.wire.rpc import fresh
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ class Loop:
         self.event = self.pump.put
         """For a back end to report a `SessionEvent`."""
         self._scopes: set[anyio.CancelScope] = set()
+        self._stopped = False
 
     # What a back end reports.
 
@@ -189,7 +190,9 @@ class Loop:
             finally:
                 self._scopes.discard(scope)
 
-        self.supervisor.spawn(run)
+        if self._stopped:
+            scope.cancel()
+        self.supervisor.spawn_scoped(run)
 
     # What the session asks for.
 
@@ -265,7 +268,7 @@ class Loop:
 
     def forget(self, pending: Pending) -> None:
         del self.pending[pending.request.request_id]
-        self.pump.heard = anyio.current_time()
+        self.pump.heard = self._rpc.now()
         self.supervisor.note_activity(self)
 
     def blame(self, handler: object, cause: BaseException, given: object, turn: TurnState | None) -> bool:
@@ -424,6 +427,7 @@ class Loop:
 
     def stop(self) -> None:
         """Cancel this session's tasks and release its callers, whatever the handlers are doing."""
+        self._stopped = True
         self.pump.discard()
         self.error = self.error or StateError("The session is closed.")
         self._announce_change()

@@ -16,7 +16,7 @@ from handrail.core import context
 from handrail.core.turn import TurnState
 from handrail.events import SessionEvent
 from handrail.updates import TurnComplete
-from handrail.wire.flag import Flag
+from handrail.wire.native import Flag
 from handrail.wire.rpc import BATCH
 
 if TYPE_CHECKING:

@@ -24,7 +24,7 @@ from handrail.events import ExternalTool, PermissionRequest, Request
 from handrail.responses import PermissionResponse, ToolResponse
 from handrail.results import Settlement
 from handrail.tools import FunctionTool
-from handrail.wire.flag import Flag
+from handrail.wire.native import Flag
 
 if TYPE_CHECKING:
     from handrail.core.loop import Loop
@@ -67,7 +67,7 @@ class Pending:
     def start(self) -> None:
         if not self._started:
             self._started = True
-            self._loop.supervisor.spawn(self._run)
+            self._loop.supervisor.spawn_scoped(self._run)
 
     def withdraw(self, *, tell_agent: bool) -> None:
         if self.open:
@@ -148,7 +148,7 @@ class Pending:
     async def _guarded(self, handler: object, function: Callable[[Any], Any], argument: Any) -> Any:
         try:
             result = function(argument)
-            return await result if inspect.isawaitable(result) else result
+            return await result if result is not None and inspect.isawaitable(result) else result
         except BaseException as error:
             if context.is_cancellation(error):
                 raise

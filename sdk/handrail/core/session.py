@@ -21,7 +21,7 @@ from handrail.errors import StateError, TurnTimeoutError
 from handrail.responses import Blob
 from handrail.results import Message, ModelInfo, TurnResult
 from handrail.updates import SessionUpdateEvent
-from handrail.wire.flag import Flag
+from handrail.wire.native import Flag
 
 T = TypeVar("T")
 Attachment: TypeAlias = str | os.PathLike[str] | bytes | Blob

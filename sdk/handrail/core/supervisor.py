@@ -19,6 +19,7 @@ from anyio.abc import TaskGroup
 from handrail.config import Limits
 from handrail.core import context
 from handrail.errors import ConnectionLostError, HandrailError, StateError
+from handrail.wire import native
 from handrail.wire.process import Child
 from handrail.wire.rpc import STREAM_ERRORS, Connection, Stream
 
@@ -52,6 +53,7 @@ class Supervisor:
         self._busy: set[Loop] = set()
         self._stream: Stream | None = None
         self._tasks: TaskGroup | None = None
+        self._start_scoped: native.Start
         self._broken = anyio.Event()
         self._disconnected = anyio.Event()
         self._connecting = anyio.CancelScope()
@@ -60,6 +62,11 @@ class Supervisor:
         """Run a task until the agent is closed."""
         if self._tasks:
             self._tasks.start_soon(self.contain, function, *args, name="handrail")
+
+    def spawn_scoped(self, function: Callable[[], Awaitable[None]]) -> None:
+        """As `spawn`, but cheaper, for a task that has a cancel scope which its session will cancel."""
+        if self._tasks:
+            self._start_scoped(self.contain, function)
 
     async def start_process(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = None
@@ -87,18 +94,11 @@ class Supervisor:
     async def run(self) -> None:
         context.handling.set(None)
         try:
-            async with anyio.create_task_group() as self._tasks:
-                self.spawn(self._connect)
-                await self.stopping.wait()
-                for loop in list(self.loops):
-                    loop.close()
-                for loop in list(self.loops):
-                    with anyio.CancelScope(deadline=loop.close_deadline):
-                        await loop.closed.wait()
-                    loop.stop()
-                self.fail(StateError("The agent is closed."))
-                await self._disconnected.wait()
-                self._tasks.cancel_scope.cancel()
+            async with native.task_group() as self._start_scoped:
+                try:
+                    await self._serve()
+                finally:
+                    self._tasks = None
         except anyio.get_cancelled_exc_class():  # the event loop is shutting down under an open agent
             if self.child:
                 with anyio.CancelScope(shield=True):
@@ -107,7 +107,6 @@ class Supervisor:
         except Exception:
             log.exception("The agent's supervisor failed")
         finally:
-            self._tasks = None
             self.fail(StateError("The agent is closed."))
             for loop in self.loops:
                 loop.stop()
@@ -116,6 +115,21 @@ class Supervisor:
                 self.child.kill()
             for event in (self.ready, self._disconnected, self.finished):
                 event.set()
+
+    async def _serve(self) -> None:
+        async with anyio.create_task_group() as self._tasks:
+            self.spawn(self._connect)
+            await self.stopping.wait()
+            for loop in list(self.loops):
+                loop.close()
+            for loop in list(self.loops):
+                if not loop.closed.is_set():
+                    with anyio.CancelScope(deadline=loop.close_deadline):
+                        await loop.closed.wait()
+                loop.stop()
+            self.fail(StateError("The agent is closed."))
+            await self._disconnected.wait()
+            self._tasks.cancel_scope.cancel()
 
     async def wait_closed(self) -> None:
         await self._disconnected.wait()

@@ -15,7 +15,7 @@ from handrail.core.backend import Prompt
 from handrail.errors import HandlerError, OutputError, TurnFailedError, TurnTimeoutError
 from handrail.results import Settlement, TurnResult
 from handrail.updates import AgentMessageChunk, SessionUpdateEvent, ToolCall, TurnComplete, TurnUsageTotals
-from handrail.wire.flag import Flag
+from handrail.wire.native import Flag
 
 log = logging.getLogger("handrail")
 

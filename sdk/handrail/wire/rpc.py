@@ -13,10 +13,10 @@ from msgspec import Raw
 
 from handrail import _json
 from handrail.errors import HandrailError, ProtocolError, RpcError
-from handrail.wire import codec, trace
+from handrail.wire import codec, native, trace
 from handrail.wire.codec import Message
-from handrail.wire.flag import Flag
 from handrail.wire.framing import Framer
+from handrail.wire.native import Flag
 
 log = logging.getLogger("handrail")
 
@@ -53,7 +53,8 @@ class Connection:
         max_unsent: int,
     ) -> None:
         self.error: HandrailError | None = None
-        self.heard = anyio.current_time()
+        self.now = native.clock()
+        self.heard = self.now()
         """When the agent last sent anything."""
         self.calls = 0
         """How many tasks are waiting in `call`."""
@@ -149,7 +150,7 @@ class Connection:
     async def read(self, stream: Stream, framer: Framer, pause: Callable[[], Awaitable[None]]) -> None:
         while True:
             frames = framer.feed(await stream.receive())
-            self.heard = anyio.current_time()
+            self.heard = self.now()
             if trace.log.isEnabledFor(logging.DEBUG):
                 for frame in frames:
                     trace.show("<-", frame)

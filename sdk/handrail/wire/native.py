@@ -1,0 +1,113 @@
+"""The few things that we take from asyncio or trio directly.
+
+anyio has no detached task. Its events, clock and task groups work, but each use first finds out which library
+is running, and each task gets a cancel scope and an event of its own: a fifth of a request's round trip.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import math
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import anyio
+
+if TYPE_CHECKING:
+    import asyncio
+
+Start: TypeAlias = Callable[..., object]
+"""Starts a task from an `async` function and its arguments."""
+
+_detached: set[asyncio.Task[None]] = set()
+
+
+def _asyncio_task() -> asyncio.Task[Any] | None:
+    try:
+        task: asyncio.Task[Any] | None = sys.modules["asyncio"].current_task()
+    except (KeyError, RuntimeError):
+        return None
+    return task
+
+
+def _library() -> Any:
+    return sys.modules["asyncio" if _asyncio_task() else "trio"]
+
+
+def clock() -> Callable[[], float]:
+    """What `anyio.current_time` would call."""
+    task = _asyncio_task()
+    return task.get_loop().time if task else sys.modules["trio"].current_time
+
+
+class Flag:
+    """As `anyio.Event`, but it can be cleared, and it costs next to nothing until a task has to wait."""
+
+    __slots__ = ("_event", "_set")
+
+    def __init__(self) -> None:
+        self._set = False
+        self._event: Any = None
+
+    def is_set(self) -> bool:
+        return self._set
+
+    def set(self) -> None:
+        self._set = True
+        if self._event is not None:
+            self._event.set()
+            self._event = None
+
+    def clear(self) -> None:
+        """Tasks that a `set` has already woken go on all the same."""
+        self._set = False
+
+    async def wait(self) -> None:
+        """Returns at once, without letting other tasks run, if the flag is set."""
+        if not self._set:
+            if self._event is None:
+                self._event = _library().Event()
+            await self._event.wait()
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[Start]:
+    """A group that waits for its tasks. anyio's scopes around it need not reach them."""
+    if _asyncio_task():
+        async with _library().TaskGroup() as group:
+            yield lambda function, *args: group.create_task(function(*args))
+    else:
+        async with _library().open_nursery() as nursery:
+            yield nursery.start_soon
+
+
+def detach(function: Callable[[], Coroutine[Any, Any, None]], child: Callable[..., Any]) -> None:
+    """Start a task that belongs to no caller, so that any task may later stop it.
+
+    `child` is the function that the tasks which it starts will run.
+    """
+    if caller := _asyncio_task():
+        task = caller.get_loop().create_task(function(), name="handrail supervisor")
+        _detached.add(task)
+        task.add_done_callback(_detached.discard)
+    else:
+        lowlevel = _library().lowlevel
+        lowlevel.enable_ki_protection(child)  # so that Ctrl-C reaches the user's task, not one of ours
+        lowlevel.spawn_system_task(function, context=contextvars.copy_context())
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether `error` cancels this task. On asyncio, awaiting another, cancelled task looks the same."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_cancellation, error.exceptions))
+    if isinstance(error, Exception | GeneratorExit):
+        return isinstance(error, GeneratorExit)
+    if not isinstance(error, anyio.get_cancelled_exc_class()):
+        return False
+    if anyio.current_effective_deadline() == -math.inf:
+        return True
+    # As it ends, `asyncio.run` cancels every task without anyio's knowledge, the supervisors among them.
+    task = _asyncio_task()
+    return task is None or bool(task.cancelling() and any(each.cancelling() for each in _detached))
