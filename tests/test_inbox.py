@@ -1,5 +1,8 @@
+import asyncio
 import json
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -28,6 +31,7 @@ from handrail import (
     UserInput,
     UserInputResponse,
     actions,
+    sync,
 )
 from handrail.inbox import (
     InboxError,
@@ -38,7 +42,7 @@ from handrail.inbox import (
     response_from_json,
     to_json,
 )
-from handrail.testing import Call
+from handrail.testing import Call, FakeAgent
 from tests.agents import program
 
 pytestmark = pytest.mark.anyio
@@ -316,13 +320,46 @@ async def test_the_past_is_bounded(monkeypatch):
     assert [await why_not(inbox, id) for id in ids] == ["unknown", "answered"]
 
 
-async def test_another_event_loop_cannot_answer():
-    inbox = Inbox()
-    async with parked(inbox, SHELL):
-        [item] = inbox.pending()
-        with pytest.raises(handrail.StateError, match="another thread"):
-            await anyio.to_thread.run_sync(anyio.run, inbox.answer, item.id, APPROVE)
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+async def test_another_event_loop_waits_and_answers(backend):
+    inbox, waiting = Inbox(), threading.Event()
+
+    async def review():
+        await inbox.answer((await inbox.wait()).id, APPROVE)
+        await inbox.pass_on((await inbox.wait()).id)
+
+    async def elsewhere():
+        with anyio.fail_after(30):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(review)
+                await anyio.wait_all_tasks_blocked()
+                waiting.set()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(anyio.to_thread.run_sync, lambda: anyio.run(elsewhere, backend=backend))
+        await anyio.to_thread.run_sync(waiting.wait)
+        assert [await inbox.on_event(request) for request in (SHELL, QUESTION)] == [APPROVE, None]
+
+
+def test_of_the_threads_that_answer_a_blocking_session_one_wins():
+    inbox, fake, together = Inbox(), FakeAgent(SHELL.data), threading.Barrier(4)
+
+    def view(id, response):
+        together.wait()
+        try:
+            asyncio.run(inbox.answer(id, response))
+        except NotPendingError as error:
+            return error.reason
+        return response
+
+    with ThreadPoolExecutor(5) as pool, sync.Agent(fake) as agent, agent.session(inbox) as session:
+        turn = pool.submit(session.run, "Go")
+        item = asyncio.run(inbox.wait())
         assert inbox.pending() == [item]
+        outcomes = list(pool.map(view, [item.id] * 4, map(PermissionResponse.deny, "abcd")))
+        assert turn.result().outcome == "completed"
+    assert outcomes.count("answered") == 3
+    assert [outcome for outcome in outcomes if outcome != "answered"] == fake.responses
 
 
 @pytest.mark.parametrize(

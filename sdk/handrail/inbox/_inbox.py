@@ -11,7 +11,6 @@ import anyio
 import anyio.lowlevel
 import attrs
 
-from handrail.errors import StateError
 from handrail.events import (
     AutoModeSwitch,
     ElicitationRequest,
@@ -24,6 +23,7 @@ from handrail.events import (
 from handrail.handler import Handler
 from handrail.inbox._convert import KINDS, check
 from handrail.inbox._errors import NotPendingError
+from handrail.inbox._signal import Signal
 from handrail.responses import (
     AutoModeSwitchResponse,
     ElicitationResponse,
@@ -63,15 +63,15 @@ class _Slot:
     item: InboxItem
     response: Any = None
     reason: str = "withdrawn"
-    decided: anyio.Event = attrs.Factory(anyio.Event)
-    collected: anyio.Event = attrs.Factory(anyio.Event)
-    thread: int = attrs.Factory(threading.get_ident)
+    decided: Signal = attrs.Factory(Signal)
+    collected: Signal = attrs.Factory(Signal)
 
 
 class Inbox(Handler):
     """Parks requests, so that other tasks can list them and answer by id.
 
-    One inbox can serve any number of sessions and agents on one event loop.
+    One inbox can serve any number of sessions and agents, and its methods work from any thread or
+    event loop.
 
     Args:
         kinds: The request classes to take; by default all six. Calls of `@tool` functions never wait here.
@@ -91,30 +91,35 @@ class Inbox(Handler):
         self._timeout = timeout
         self._slots: dict[str, _Slot] = {}
         self._past: OrderedDict[str, str] = OrderedDict()
-        self._changed: anyio.Event | None = None
+        self._changed = Signal()
+        """Set, and replaced, at each change. Take it before looking, or a change could slip between."""
+        self._lock = threading.RLock()
 
     def pending(self, session_id: str | None = None) -> list[InboxItem]:
         """What is waiting now, oldest first: everything, or one session's."""
-        items = [slot.item for slot in list(self._slots.values())]
+        with self._lock:
+            items = [slot.item for slot in self._slots.values()]
         return [item for item in items if session_id in (None, item.request.session_id)]
 
     async def watch(self, session_id: str | None = None) -> AsyncIterator[list[InboxItem]]:
         """Give `pending(session_id)` at once, and again when it differs. A slow reader gets the latest."""
         seen = None
         while True:
-            items = self.pending(session_id)
+            changed, items = self._changed, self.pending(session_id)
             if (ids := [item.id for item in items]) != seen:
                 seen = ids
                 yield items
             else:
-                await self._change()
+                await changed.wait()
 
     async def wait(self, session_id: str | None = None) -> InboxItem:
         """The oldest waiting request, as soon as there is one. It stays until it is answered."""
         await anyio.lowlevel.checkpoint()
-        while not (items := self.pending(session_id)):
-            await self._change()
-        return items[0]
+        while True:
+            changed = self._changed
+            if items := self.pending(session_id):
+                return items[0]
+            await changed.wait()
 
     async def answer(self, id: str, response: HandlerResponse) -> None:
         """Give the session the answer to the item `id`. Vetoes still apply to an approval.
@@ -123,13 +128,12 @@ class Inbox(Handler):
             NotPendingError: The answer is late or repeated, or the id is unknown.
             InvalidAnswerError: The answer does not fit. The request goes on waiting.
         """
-        slot = self._find(id)
-        check(slot.item.request, response)
-        await self._decide(slot, response, "answered")
+        check(self._find(id).item.request, response)
+        await self._decide(id, response, "answered")
 
     async def pass_on(self, id: str) -> None:
         """Leave the item `id` to the next handler. Raises `NotPendingError` as `answer` does."""
-        await self._decide(self._find(id), None, "passed_on")
+        await self._decide(id, None, "passed_on")
 
     # Overriding `on_event` instead would also park the calls of `@tool` functions.
 
@@ -155,15 +159,17 @@ class Inbox(Handler):
         if type(request) not in self.handles:
             return None
         slot = _Slot(InboxItem(id=uuid.uuid4().hex, request=request, received_at=datetime.now(UTC)))
-        self._slots[slot.item.id] = slot
-        self._notify()
+        with self._lock:
+            self._slots[slot.item.id] = slot
+            self._notify()
         try:
             with anyio.move_on_after(self._timeout):
                 await slot.decided.wait()
             # A withdrawal beats an answer given in the same moment, and an answer beats the timeout.
             await anyio.lowlevel.checkpoint_if_cancelled()
-            if not slot.decided.is_set():
-                self._remove(slot, "timed_out")
+            with self._lock:
+                if slot.item.id in self._slots:
+                    self._remove(slot, "timed_out")
             return cast("R | None", slot.response)
         except BaseException:
             self._remove(slot, "withdrawn")
@@ -172,35 +178,32 @@ class Inbox(Handler):
             slot.collected.set()
 
     def _find(self, id: str) -> _Slot:
-        if id not in self._slots:
-            raise _not_pending(id, self._past.get(id, "unknown"))
-        if self._slots[id].thread != threading.get_ident():  # the waiting task would never wake
-            raise StateError("Answer on the event loop that runs the session, not from another thread.")
-        return self._slots[id]
+        with self._lock:
+            if id not in self._slots:
+                raise _not_pending(id, self._past.get(id, "unknown"))
+            return self._slots[id]
 
-    async def _decide(self, slot: _Slot, response: Any, reason: str) -> None:
-        slot.response = response
-        self._remove(slot, reason)
+    async def _decide(self, id: str, response: Any, reason: str) -> None:
+        with self._lock:
+            slot = self._find(id)
+            slot.response = response
+            self._remove(slot, reason)
         slot.decided.set()
         await slot.collected.wait()
         if slot.reason != reason:
-            raise _not_pending(slot.item.id, slot.reason)
+            raise _not_pending(id, slot.reason)
 
     def _remove(self, slot: _Slot, reason: str) -> None:
-        self._slots.pop(slot.item.id, None)
-        slot.reason = self._past[slot.item.id] = reason
-        if len(self._past) > REMEMBERED:
-            self._past.popitem(last=False)
-        self._notify()
-
-    async def _change(self) -> None:
-        self._changed = self._changed or anyio.Event()
-        await self._changed.wait()
+        with self._lock:
+            self._slots.pop(slot.item.id, None)
+            slot.reason = self._past[slot.item.id] = reason
+            if len(self._past) > REMEMBERED:
+                self._past.popitem(last=False)
+            self._notify()
 
     def _notify(self) -> None:
-        if self._changed:
-            self._changed.set()
-            self._changed = None
+        changed, self._changed = self._changed, Signal()
+        changed.set()
 
 
 def _not_pending(id: str, reason: str) -> NotPendingError:
