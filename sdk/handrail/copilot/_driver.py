@@ -1,11 +1,9 @@
 """One Copilot session: its calls, and what each of its events means to the loop."""
 
 import logging
-import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -14,6 +12,7 @@ from msgspec import Raw
 from handrail.copilot import _events, _params, _recovery, _requests
 from handrail.copilot._generated import AssistantMessageDeltaData
 from handrail.copilot._hook_calls import HookCalls
+from handrail.copilot._opening import Opening
 from handrail.copilot._options import SessionOptions
 from handrail.copilot._provider import given
 from handrail.copilot._services import AWAITED, Callback, Errands, Services
@@ -34,7 +33,6 @@ CONTINUE = "The model was switched after a rate limit. Continue with my last req
 UNFORMATTED = "Answer my last request."
 NO_MODEL_LIST = "Copilot does not list the models of a provider of your own."
 IDLE_SECONDS = 1.0
-_CREDENTIALS = {"provider", "providers", "gitHubToken", "gitHubTokenProviderRegistrationId"}
 
 
 def explain(error: HandrailError) -> HandrailError:
@@ -63,112 +61,26 @@ class CopilotDriver(Driver):
         self._options = options
         self._params = params
         self._callbacks = services.callbacks
-        self._check_login = check_login
-        self._hooks = HookCalls(loop)
+        self.hooks = HookCalls(loop)
         self._errands = Errands(loop)
-        self._timeline = Timeline("")
+        self.timeline = Timeline("")
         self._workspace: str | None = None
-        self._opened = False
         self._continued = False
         self._queued = False
         """The runtime has not yet started on our prompt."""
         self._cancels = 0
-        self._idles = 0
         self._task_changes = 0
-        self._stalled = False
         self._formats = True
         """The provider has not refused a response format."""
         self._formatted = False
         self._unreported = set(setup.mcp_servers)
-        self._heard: set[str] | None = set()
-        """While opening: the requests that came, or ended, as events."""
+        self._opening: Opening | None = Opening(self, options, params, services, check_login)
+        """`None` once the session is open."""
 
     async def open(self) -> None:
-        setup, loop, options = self.setup, self.loop, self._options
-        # We choose the id, since events and even requests can come before the reply.
-        session_id = setup.resume or self._params.get("sessionId") or str(uuid.uuid4())
-        live = bool(setup.resume) and await self._is_live(session_id)
-        if not (live or setup.guest or _CREDENTIALS & self._params.keys()):
-            await self._check_login()
-        if options.sandbox:
-            support = await self.rpc.call("sandbox.getHostSupport", {})
-            if not pick(support, bool, "supported"):
-                raise UnsupportedError(f"Copilot has no sandbox here. {pick(support, str, 'reason')}")
-        loop.bind(session_id)
-        self._timeline = Timeline(loop.id)
-        if setup.resume and not setup.cwd:
-            stored = pick(await self.call("session.getMetadata"), str, "session", "context", "cwd")
-            if stored is None and live:  # it has not been stored yet
-                stored = pick(await self.call("session.metadata.snapshot"), str, "workingDirectory")
-            loop.cwd = Path(stored or loop.cwd)
-        params = {"workingDirectory": str(loop.cwd), **self._params}
-        if setup.guest and live:
-            params = {key: params[key] for key in _params.GUEST_KEYS if key in params}
-        if setup.resume:
-            spent = [] if live else await _recovery.spent_calls(self)
-            if spent:
-                self._hooks.spent, params["hooks"] = spent, True
-            reply = await self.call("session.resume", {"continuePendingWork": spent is not None, **params})
-        else:
-            reply = await self.call("session.create", params)
-        self._workspace = pick(reply, str, "workspacePath")
-        if options.isolated:
-            await self.call("session.options.update", _params.ISOLATED_UPDATE)
-        if not setup.guest:  # an interest changes what the model is offered
-            interests = [name for kind, name in _requests.INTERESTS.items() if kind in setup.kinds]
-            for name in (*interests, *(name for name in AWAITED if name in self._callbacks)):
-                await self.call("session.eventLog.registerInterest", {"eventType": name})
-        if setup.resume:
-            await self._pick_up(live)
-        self._heard, self._opened = None, True
-
-    async def _is_live(self, session_id: str) -> bool:
-        """Whether another client holds the session open."""
-        try:
-            await self.rpc.call("session.metadata.activity", {"sessionId": session_id})
-        except RpcError:
-            return False
-        return True
-
-    async def _pick_up(self, live: bool) -> None:
-        """Join the turn that the session is in, if any, and put its open requests to the handlers."""
-        idles = self._idles
-        if not pick(await self.call("session.metadata.activity"), bool, "hasActiveWork"):
-            return
-        waiting = await _recovery.waiting(self)
-        processing = pick(await self.call("session.metadata.isProcessing"), bool, "processing")
-        if self._idles != idles or not (processing or waiting):
-            return  # that turn is over, and a later one announces itself
-        self.loop.begin()
-        for wire_id, it in waiting.items():
-            kind = _requests.KINDS[it.type]
-            request = kind.read(it.data, session_id=self.loop.id, request_id=wire_id, agent_id=it.agent_id)
-            if self._heard and wire_id in self._heard:
-                continue
-            if it.call and it.call_id:
-                self._timeline.earlier_tools[it.call_id] = it.call[0]
-            if isinstance(request, PermissionRequest) and not live:
-                if it.changed:
-                    refusal = {"kind": "reject", "feedback": _recovery.CALL_AGAIN}
-                    await self.call(kind.method, {"requestId": wire_id, "result": refusal})
-                    continue
-                if it.call:
-                    self._hooks.replayed.append(it.call)
-            self._ask(kind, request, wire_id)
-        if not (live or self.setup.guest):
-            self.loop.spawn(self._watch_for_stall, self._timeline)
-
-    async def _watch_for_stall(self, timeline: Timeline) -> None:
-        loop = self.loop
-        while True:
-            heard = loop.pump.heard
-            await anyio.sleep(_recovery.STALL_SECONDS)
-            if timeline is not self._timeline or timeline.called_model:
-                return
-            if heard == loop.pump.heard and not (loop.pending or timeline.runs_tools):
-                self._stalled = True
-                self.rpc.request("session.abort", {"sessionId": loop.id})
-                return
+        assert self._opening
+        self._workspace = await self._opening.run()
+        self._opening = None
 
     def prompt(self, prompt: Prompt) -> None:
         params = given(
@@ -195,8 +107,8 @@ class CopilotDriver(Driver):
             self._errands.cancel()
 
     async def close(self) -> None:
-        if self._opened:
-            await self._hooks.end()
+        if self._opening is None:
+            await self.hooks.end()
         await self.call("session.detach")
 
     async def call(self, method: str, params: Mapping[str, Any] | None = None, kind: Any = Any) -> Any:
@@ -235,7 +147,7 @@ class CopilotDriver(Driver):
     def serve(self, message: codec.Message, params: Any) -> None:
         """Handle a `hooks.invoke` or `systemMessage.transform` request."""
         if message.method == "hooks.invoke":
-            self._hooks.invoke(message, params)
+            self.hooks.invoke(message, params)
         else:
             sections = self._options.system_message.sections if self._options.system_message else {}
             self._errands.transform(message, params, {k: v for k, v in sections.items() if callable(v)})
@@ -248,12 +160,12 @@ class CopilotDriver(Driver):
         update = None
         if type(data) is AssistantMessageDeltaData:  # most of all events, so it has a path of its own
             if agent_id is None:
-                update = self._timeline.text(data.message_id, data.delta_content)
+                update = self.timeline.text(data.message_id, data.delta_content)
         elif name in _CONTROLS:
             _CONTROLS[name](self, event, _events.read_plain(raw).data, agent_id)
             return
         elif name in TRANSLATIONS:
-            update = TRANSLATIONS[name](self._timeline, _events.read_plain(raw).data, agent_id is None)
+            update = TRANSLATIONS[name](self.timeline, _events.read_plain(raw).data, agent_id is None)
         self.loop.event(SessionEvent(session_id=self.loop.id, agent_id=agent_id, event=event, update=update))
 
     def _deliver(
@@ -287,15 +199,13 @@ class CopilotDriver(Driver):
         if agent_id is not None:
             self._deliver(event, agent_id)
             return
-        timeline, self._timeline = self._timeline, Timeline(self.loop.id)
+        timeline, self.timeline = self.timeline, Timeline(self.loop.id)
         turn = self.loop.turn
         # A prompt that is cancelled while a hook holds it ends as if the hook had denied it.
         aborted = bool(pick(data, bool, "aborted") or (self._queued and turn and turn.interrupted))
-        self._idles += 1
         self._queued = False
-        self._hooks.replayed, self._hooks.spent = [], []
-        stalled, self._stalled = self._stalled, False
-        if stalled and aborted and turn and not turn.halted:
+        self.hooks.replayed, self.hooks.spent = [], []
+        if timeline.stalled and aborted and turn and not turn.halted:
             self._deliver(event, None)
             self.prompt(Prompt(text=_recovery.GO_ON))
             return
@@ -309,27 +219,27 @@ class CopilotDriver(Driver):
     def _on_tasks(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
         self._deliver(event, agent_id)
         self._task_changes += 1
-        if self._timeline.resting and self.loop.turn:
-            self.loop.spawn(self._end_if_idle, self._timeline, self._task_changes)
+        if self.timeline.resting and self.loop.turn:
+            self.loop.spawn(self._end_if_idle, self.timeline, self._task_changes)
 
     async def _end_if_idle(self, timeline: Timeline, changes: int) -> None:
         """Runtime 1.0.89 may send no idle event once the last background task has been cancelled."""
 
         def unchanged() -> bool:
-            return timeline is self._timeline and timeline.resting and changes == self._task_changes
+            return timeline is self.timeline and timeline.resting and changes == self._task_changes
 
         await anyio.sleep(IDLE_SECONDS)
         with suppress(HandrailError):
             if unchanged():
                 active = pick(await self.call("session.metadata.activity"), bool, "hasActiveWork")
                 if active is False and unchanged():
-                    self._timeline = Timeline(self.loop.id)
+                    self.timeline = Timeline(self.loop.id)
                     self.loop.end(timeline.complete(aborted=False))
 
     def _on_abort(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
         if agent_id is None:
-            self._timeline.denied()
-            self._hooks.abort()
+            self.timeline.denied()
+            self.hooks.abort()
             self._errands.cancel()
         self._deliver(event, agent_id)
 
@@ -365,7 +275,7 @@ class CopilotDriver(Driver):
 
     def _on_todos(self, event: AgentEvent, _data: Any, agent_id: str | None) -> None:
         async def fetch() -> SessionUpdateEvent:  # the event says only that they changed
-            return self._timeline.plan(await self.call("session.plan.readSqlTodos"))
+            return self.timeline.plan(await self.call("session.plan.readSqlTodos"))
 
         self._deliver(event, agent_id)
         self.loop.event_later(fetch)
@@ -373,10 +283,10 @@ class CopilotDriver(Driver):
     def _on_completed(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
         request_id = str(pick(data, Any, "requestId"))
         self.loop.withdraw(request_id)
-        if self._heard is not None:
-            self._heard.add(request_id)
+        if self._opening:
+            self._opening.heard.add(request_id)
         if event.type == "auto_mode_switch.completed" and agent_id is None:
-            self._timeline.switched = pick(data, str, "response") in ("yes", "yes_always")
+            self.timeline.switched = pick(data, str, "response") in ("yes", "yes_always")
         self._deliver(event, agent_id)
 
     def _on_request(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
@@ -387,15 +297,17 @@ class CopilotDriver(Driver):
             if wire_id is None and self.loop.turn:  # it cannot be answered, and the turn would wait for ever
                 self.loop.abandon(self.loop.turn)
             return
-        if self._heard is not None:
-            self._heard.add(str(wire_id))
+        if self._opening:
+            self._opening.heard.add(str(wire_id))
         kind = _requests.KINDS[event.type]
         request = kind.read(data, session_id=self.loop.id, request_id=str(wire_id), agent_id=agent_id)
-        update = self._timeline.approval(request) if isinstance(request, PermissionRequest) else None
+        update = self.timeline.approval(request) if isinstance(request, PermissionRequest) else None
         self._deliver(event, agent_id, update)
-        self._ask(kind, request, wire_id)
+        self.ask(kind, request, wire_id)
 
-    def _ask(self, kind: _requests.Kind, request: Request[Any], wire_id: Any) -> None:
+    def ask(self, kind: _requests.Kind, request: Request[Any], wire_id: Any) -> None:
+        """Put a request to the handlers, and send its answer."""
+
         def params(response: Any) -> dict[str, Any]:
             return {"sessionId": self.loop.id, "requestId": wire_id, **kind.answer(request, response)}
 

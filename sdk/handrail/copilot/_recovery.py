@@ -8,7 +8,7 @@ A stored session that is told to continue its pending work has three traps:
   from a hook (`SPENT`), or do not continue at all.
 - Runtime 1.0.89 never calls the model again if the log has a call with no end that can no longer be answered,
   as after parallel calls or an earlier crash. Nothing announces this, so once it has been quiet for
-  `STALL_SECONDS` the driver aborts, and prompts it with `GO_ON` within the same turn.
+  `STALL_SECONDS` we abort, and prompt it with `GO_ON` within the same turn.
 - It runs a newly approved call from the model's *original* arguments, through the hooks again, without
   asking a second time. If a hook changed the arguments then, or does so now, the handlers would approve one
   thing and another would run, so the call is refused (`CALL_AGAIN`). The log does not show what a hook

@@ -24,6 +24,8 @@ class Timeline:
         self.earlier_tools: dict[str, str] = {}
         """The names of calls that started before we joined the turn."""
         self.called_model = False
+        self.stalled = False
+        """We aborted it, since it did not go on after a resume."""
         self.resting = False
         """The main agent is done, and only background work keeps the turn open."""
         self._answer = ""
