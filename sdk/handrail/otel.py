@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 from msgspec.structs import replace
 
-from handrail import _json, updates
+from handrail import _describe, _json, updates
 from handrail._extras import needs_extra
 from handrail.core import current_session
 from handrail.events import ExternalTool, PermissionRequest, Request, SessionEvent
@@ -168,7 +168,7 @@ class Tracing(Handler):
         outcome = "withdrawn" if response is None else "approved" if response.approved else "denied"
         facts = {
             "handrail.approval.outcome": outcome,
-            "handrail.approval.by": None if by is None else getattr(by, "__name__", type(by).__name__),
+            "handrail.approval.by": _describe.handler_name(by),
             "handrail.approval.by_human": response.by_human if outcome == "approved" else None,
         }
         span.set_attributes(_known(facts))

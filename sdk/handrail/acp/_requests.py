@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 import attrs
 
-from handrail import _json, actions, updates
+from handrail import _describe, updates
 from handrail.acp._calls import Call, action_of, is_own
 from handrail.acp._peer import OPENCODE, list_at, text_at
 from handrail.acp._timeline import Timeline, agent_of, content_text
@@ -190,7 +190,7 @@ class Asker:
                 session_id=request.session_id,
                 request_id=request.request_id,
                 tool_name=call.label,
-                arguments_summary=_summary(action),
+                arguments_summary=_describe.subject(action),
             )
             self._show(opened, notice)
             self._ask(opened, request, partial(self._answer_permission, opened))
@@ -259,14 +259,3 @@ class Asker:
             question=question, choices=tuple(values) or None, allow_freeform=not values, **self._ids(opened)
         )
         self._ask(opened, request, answer)
-
-
-def _summary(action: actions.Action) -> str:
-    match action:
-        case actions.Shell(command=summary) | actions.Fetch(url=summary):
-            return summary
-        case actions.Read(paths=paths) | actions.Write(paths=paths):
-            return ", ".join(paths)
-        case actions.ToolUse(arguments=arguments) if arguments is not None:
-            return _json.encode(arguments).decode()
-    return action.summary

@@ -39,8 +39,8 @@ from handrail import (
     actions,
     updates,
 )
+from handrail._text import exact
 from handrail.cli._common import FAILED, run_until_signal
-from handrail.console._text import exact
 from handrail.copilot import Copilot
 from handrail.copilot._install import install
 from handrail.copilot._runtime import find_runtime

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from handrail import actions
+from handrail._describe import tool_name
+from handrail._text import as_json, exact
 from handrail.cli._common import UsageError
-from handrail.console._text import exact, one_line
 from handrail.policy import Policy, Verdict, read_audit
 from handrail.policy._paths import real
 
@@ -60,12 +61,24 @@ def replay(arguments: argparse.Namespace) -> int:
         judged += 1
         if _outcome(old, record.request) != _outcome(new, record.request):
             changed += 1
-            print(f"{old.effect} -> {new.effect}  {one_line(record.action)}")
+            print(f"{old.effect} -> {new.effect}  {_one_line(record.action)}")
             print(f"  at:  {record.time.isoformat(timespec='seconds')}, session {exact(record.session_id)}")
             print(f"  was: {exact(old.reason)}")
             print(f"  now: {exact(new.reason)}")
     print(f"{changed} of {judged} verdicts would change.")
     return 1 if changed else 0
+
+
+def _one_line(action: actions.Action) -> str:
+    """An action's kind and its whole subject, such as `shell: ls -l`."""
+    match action:
+        case actions.Shell(command=subject) | actions.Fetch(url=subject) | actions.Other(kind=subject):
+            pass
+        case actions.Read(paths=paths) | actions.Write(paths=paths):
+            subject = ", ".join(paths)
+        case actions.ToolUse(arguments=arguments):
+            subject = tool_name(action) + ("" if arguments is None else f" {as_json(arguments)}")
+    return exact(f"{action.__struct_config__.tag}: {subject}")
 
 
 def _outcome(verdict: Verdict, request: str | None) -> str:

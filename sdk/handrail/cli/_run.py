@@ -22,9 +22,9 @@ from handrail import (
     Settlement,
     TurnResult,
 )
+from handrail._text import prose
 from handrail.cli._common import STOPPED, UsageError, discard_output, note, run_until_signal
 from handrail.console import Console  # before the policy, so that an error names the extra that has both
-from handrail.console._text import prose
 
 # isort: split
 from handrail.cli._policy import build_policy

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from handrail import _forms, actions
+from handrail._describe import tool_name
+from handrail._text import as_json
+from handrail.console._diff import diff_lines
 from handrail.console._screen import Screen
-from handrail.console._text import as_json, diff_lines, tool_name
 from handrail.core.requests import _identity
 from handrail.events import AutoModeSwitch, Elicitation, ExitPlanModeData, UserInput
 from handrail.responses import (

@@ -11,8 +11,8 @@ from typing import TextIO
 import anyio
 
 from handrail._extras import needs_extra
+from handrail._text import MARK, exact, prose
 from handrail.console._keyboard import read_line
-from handrail.console._text import MARK, exact, prose
 
 with needs_extra("cli"):
     import rich.console

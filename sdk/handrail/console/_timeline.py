@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from handrail import actions, updates
+from handrail._text import as_json
+from handrail.console._diff import diff_lines
 from handrail.console._screen import Screen
-from handrail.console._text import as_json, diff_lines
 
 _RESULT_LINES = 4
 _DIFF_LINES = 40

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from handrail import _json, actions, updates
+from handrail import _describe, updates
 from handrail.events import PermissionRequest
 from handrail.updates import SessionUpdateEvent, TurnUsageTotals
 from handrail.wire.codec import pick
@@ -52,15 +52,7 @@ class Timeline:
 
     def approval(self, request: PermissionRequest) -> SessionUpdateEvent:
         action = request.data
-        match action:
-            case actions.Shell(command=summary) | actions.Fetch(url=summary):
-                pass
-            case actions.Read(paths=paths) | actions.Write(paths=paths):
-                summary = ", ".join(paths)
-            case actions.ToolUse(arguments=arguments):
-                summary = _json.encode(arguments).decode()
-            case _:
-                summary = action.summary
+        summary = _describe.subject(action)
         name = self._tool_names.get(action.tool_call_id or "") or str(action.__struct_config__.tag)
         return updates.ApprovalRequest(
             session_id=self._id, request_id=request.request_id, tool_name=name, arguments_summary=summary

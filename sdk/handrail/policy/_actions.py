@@ -5,7 +5,7 @@ import os
 import posixpath
 from urllib.parse import unquote
 
-from handrail import actions
+from handrail import _describe, actions
 from handrail.policy._hosts import certain_host
 from handrail.policy._judge import DeniedError, Judge, quote
 from handrail.policy._paths import expand_home
@@ -89,7 +89,7 @@ def _fetch(judge: Judge, url: str, cwd: str) -> None:
 
 
 def _tool(judge: Judge, action: actions.ToolUse) -> None:
-    what = f"the tool {quote(f'{action.server}/{action.name}' if action.server else action.name)}"
+    what = f"the tool {quote(_describe.tool_name(action))}"
     builtin = action.builtin or (action.arguments is None and not action.server)
     for rule in judge.rules.restricting["tool"]:
         if _restricts_tool(rule, action):

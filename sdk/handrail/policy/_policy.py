@@ -13,7 +13,7 @@ import anyio.to_thread
 import msgspec
 from msgspec.structs import asdict, replace
 
-from handrail import actions, updates
+from handrail import _describe, actions, updates
 from handrail.core import current_session
 from handrail.errors import PolicyError, StateError
 from handrail.events import ExternalTool, PermissionRequest, Request, SessionEvent
@@ -220,4 +220,4 @@ def _action_of(request: PermissionRequest | ExternalTool) -> actions.Action:
 def _name(by: object) -> str | None:
     if isinstance(by, Tool):
         return f"tool({by.name})"
-    return None if by is None else getattr(by, "__name__", type(by).__name__)
+    return _describe.handler_name(by)

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from handrail import _json
+from handrail import _describe, _json
 from handrail.core import current_session
 from handrail.events import ExternalTool, Request, SessionEvent
-from handrail.handler import Handler
-from handrail.inbox._convert import KINDS, to_json
+from handrail.handler import METHODS, Handler
+from handrail.inbox import to_json
 from handrail.results import Settlement
 from handrail.testing._secrets import Scrubber
 from handrail.tools import Tool
@@ -59,7 +59,7 @@ class Recorder(Handler):
         )
 
     def _on_request(self, request: Request[Any]) -> None:
-        if type(request) in KINDS.values():
+        if type(request) in METHODS:  # not a back end's own kind, such as a hook
             self._asked.add((request.session_id, request.request_id))
             self._introduce(request.session_id)
             self._write("request", request.session_id, at=datetime.now(UTC), request=to_json(request))
@@ -98,7 +98,7 @@ class Recorder(Handler):
 def _name(by: object) -> str | None:
     if isinstance(by, Tool):
         return by.name
-    return None if by is None else getattr(by, "__name__", type(by).__name__)
+    return _describe.handler_name(by)
 
 
 def _refused(settlement: Settlement) -> bool:

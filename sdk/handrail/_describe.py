@@ -1,0 +1,24 @@
+"""Words for actions and handlers, so that updates, logs and screens agree."""
+
+from handrail import _json, actions
+
+
+def subject(action: actions.Action) -> str:
+    """What the action is about, or failing that what the agent says of it."""
+    match action:
+        case actions.Shell(command=text) | actions.Fetch(url=text):
+            return text
+        case actions.Read(paths=paths) | actions.Write(paths=paths):
+            return ", ".join(paths)
+        case actions.ToolUse(arguments=arguments) if arguments is not None:
+            return _json.encode(arguments).decode()
+    return action.summary
+
+
+def tool_name(action: actions.ToolUse) -> str:
+    return f"{action.server}/{action.name}" if action.server else action.name
+
+
+def handler_name(by: object) -> str | None:
+    """A function's name or an instance's class, for a `Settlement.by`."""
+    return None if by is None else getattr(by, "__name__", type(by).__name__)
