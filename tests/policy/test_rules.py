@@ -114,7 +114,26 @@ def test_the_sample_file(root, save):
         "ask",
     ]
     assert policy.audit == root / "src" / "audit.jsonl"
-    assert policy.ask == ("shell(pytest --pdb *)",)
+    assert policy.decide(Shell(command="pytest --pdb")).rule == "shell(pytest --pdb *)"
+
+
+def test_an_extended_policy_keeps_its_rules_root_and_own_files(root):
+    file = root / "policy.toml"
+    file.write_text('allow = ["write(**)"]\nask = ["write(a)"]\ndeny = ["write(b)"]\naudit = "old"')
+    base = Policy.from_file(file, root=root)
+    policy = base.extended(["write(b)", "shell(ls)"], ["write(c)"], ["write(d)"], audit=root / "new")
+
+    def effects(policy, *names):
+        return {policy.decide(Write(paths=[name])).effect for name in names}
+
+    assert effects(policy, root / "e") == effects(base, "c", "d", "new") == {"allow"}
+    assert effects(policy, "a", "c", "policy.toml", "old", "new") == {"ask"}
+    assert effects(policy, "b", "d") == {"deny"}
+    assert policy.decide(Shell(command="ls")).effect == "allow"
+    assert (policy.audit, base.extended().audit) == (root / "new", root / "old")
+    assert effects(base.extended(root=root / "src"), root / "e") == {"ask"}
+    with pytest.raises(PolicyError, match="takes a list"):
+        base.extended(deny="shell(rm *)")
 
 
 @pytest.mark.parametrize(

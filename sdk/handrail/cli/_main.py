@@ -133,7 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     replay = actions.add_parser(
         "replay", help=about, description=about, epilog="exit codes: 0 none, 1 some, 2 bad usage"
     )
-    replay.add_argument("log", metavar="LOG", help="the audit log")
+    replay.add_argument("log", type=_filled, metavar="LOG", help="the audit log")
     _add_rules(replay)
     return parser
 

@@ -1,32 +1,20 @@
 """`handrail policy check` and `replay`, and the rule options that they share with `run`."""
 
 import argparse
-from pathlib import Path
 
 from handrail import actions
 from handrail._describe import tool_name
 from handrail._text import as_json, exact
 from handrail.cli._common import UsageError
 from handrail.policy import Policy, Verdict, read_audit
-from handrail.policy._paths import real
 
 _EXIT_CODES = {"allow": 0, "deny": 1, "ask": 3}
 
 
-def build_policy(
-    arguments: argparse.Namespace, *, audit: str | None = None, root: str | None = None
-) -> Policy:
+def build_policy(arguments: argparse.Namespace, *, audit: str | None = None) -> Policy:
     """The policy file's rules, with `--allow` and `--deny` added."""
     base = Policy.from_file(arguments.policy) if arguments.policy else Policy()
-    policy = Policy(
-        allow=[*base.allow, *arguments.allow],
-        ask=base.ask,
-        deny=[*base.deny, *arguments.deny],
-        audit=audit or base.audit,
-        root=root,
-    )
-    policy._own_files |= base._own_files  # the agent still must not rewrite the file
-    return policy
+    return base.extended(allow=arguments.allow, deny=arguments.deny, audit=audit)
 
 
 def check(arguments: argparse.Namespace) -> int:
@@ -40,7 +28,8 @@ def check(arguments: argparse.Namespace) -> int:
 
 def replay(arguments: argparse.Namespace) -> int:
     _require_rules(arguments)
-    policies: dict[str | None, Policy] = {None: build_policy(arguments)}
+    # `decide` writes nothing. With the log as its own, the policy guards it as the one that wrote it did.
+    policies: dict[str | None, Policy] = {None: build_policy(arguments, audit=arguments.log)}
     judged = changed = 0
     # An approved request has two records. A crash can leave only the first, so either one counts.
     counted: set[tuple[str, str | None]] = set()
@@ -54,10 +43,8 @@ def replay(arguments: argparse.Namespace) -> int:
         if record.event == "allowing":
             counted.add(key)
         if record.root not in policies:
-            policies[record.root] = build_policy(arguments, root=record.root)
-        policy = policies[record.root]
-        policy._own_files.add(real(Path(arguments.log)))
-        old, new = record.verdict, policy.decide(record.action, cwd=record.cwd)
+            policies[record.root] = policies[None].extended(root=record.root)
+        old, new = record.verdict, policies[record.root].decide(record.action, cwd=record.cwd)
         judged += 1
         if _outcome(old, record.request) != _outcome(new, record.request):
             changed += 1

@@ -55,14 +55,9 @@ class Policy(Handler):
         root: str | os.PathLike[str] | None = None,
         audit: str | os.PathLike[str] | None = None,
     ) -> None:
-        for name, rules in (("allow", allow), ("ask", ask), ("deny", deny)):
-            if isinstance(rules, str):
-                raise PolicyError(f"{name} takes a list of rules. Did you mean {name}=[{rules!r}]?")
-            if isinstance(rules, Mapping) or not isinstance(rules, Iterable):
-                raise PolicyError(f'{name} takes a list of rules, such as {name}=["shell(ls *)"].')
+        self._texts = _lists(allow=allow, ask=ask, deny=deny)
         if audit is not None and not re.fullmatch(r"[^\0]+", os.fspath(audit)):
             raise PolicyError(f'audit must be a path, such as "audit.jsonl", and not {audit!r}.')
-        self._texts = (tuple(allow), tuple(ask), tuple(deny))
         self._rules = Rules(*self._texts)
         self._root = None if root is None else real(os.path.expanduser(root))
         self._audit = None if audit is None else Path(os.path.expanduser(audit)).absolute()
@@ -83,20 +78,27 @@ class Policy(Handler):
         policy._own_files.add(real(file))
         return policy
 
-    @property
-    def allow(self) -> tuple[str, ...]:
-        """The allow rules, as they were given."""
-        return self._texts[0]
+    def extended(
+        self,
+        allow: Iterable[str] = (),
+        ask: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        *,
+        root: str | os.PathLike[str] | None = None,
+        audit: str | os.PathLike[str] | None = None,
+    ) -> "Policy":
+        """A new `Policy` with these rules as well, and with another `root` or `audit` if one is given.
 
-    @property
-    def ask(self) -> tuple[str, ...]:
-        """The ask rules, as they were given."""
-        return self._texts[1]
-
-    @property
-    def deny(self) -> tuple[str, ...]:
-        """The deny rules, as they were given."""
-        return self._texts[2]
+        Changing this policy's file or log needs approval under the new one too.
+        """
+        added = _lists(allow=allow, ask=ask, deny=deny)
+        policy = Policy(
+            *((*ours, *more) for ours, more in zip(self._texts, added, strict=True)),
+            root=self._root if root is None else root,
+            audit=self._audit if audit is None else audit,
+        )
+        policy._own_files |= self._own_files
+        return policy
 
     @property
     def audit(self) -> Path | None:
@@ -207,6 +209,15 @@ class Policy(Handler):
             log.error("Cannot write the %r record to the audit log %s: %s", event, self._audit, error)
             return False
         return True
+
+
+def _lists(**given: Iterable[str]) -> list[tuple[str, ...]]:
+    for name, rules in given.items():
+        if isinstance(rules, str):
+            raise PolicyError(f"{name} takes a list of rules. Did you mean {name}=[{rules!r}]?")
+        if isinstance(rules, Mapping) or not isinstance(rules, Iterable):
+            raise PolicyError(f'{name} takes a list of rules, such as {name}=["shell(ls *)"].')
+    return [tuple(rules) for rules in given.values()]
 
 
 def _action_of(request: PermissionRequest | ExternalTool) -> actions.Action:
