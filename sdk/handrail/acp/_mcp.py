@@ -4,7 +4,6 @@ It serves one session, on loopback, to whoever knows that session's secret. Each
 request, and nothing past its headers is read until the secret has been checked.
 """
 
-import base64
 import hmac
 import logging
 import secrets
@@ -21,6 +20,7 @@ from anyio.abc import SocketAttribute, SocketListener, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from handrail import _json
+from handrail._mcp_shapes import media_block
 from handrail.acp._peer import text_at
 from handrail.acp._setup import OWN_SERVER
 from handrail.config import HttpMcpServer, StdioMcpServer
@@ -246,8 +246,5 @@ def _event(body: bytes) -> bytes:
 
 
 def _result(response: ToolResponse) -> dict[str, Any]:
-    images = (
-        {"type": "image", "mimeType": image.mime_type, "data": base64.b64encode(image.data).decode()}
-        for image in response.images
-    )
+    images = map(media_block, response.images)
     return {"content": [{"type": "text", "text": response.text}, *images], "isError": response.failed}

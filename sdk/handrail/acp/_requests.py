@@ -13,13 +13,13 @@ import anyio
 import attrs
 
 from handrail import _describe, updates
+from handrail._mcp_shapes import form_result, read_form
 from handrail.acp._calls import Call, action_of, is_own
 from handrail.acp._peer import OPENCODE, list_at, text_at
 from handrail.acp._timeline import Timeline, agent_of, content_text
 from handrail.core.loop import Loop
 from handrail.events import (
     AgentEvent,
-    Elicitation,
     ElicitationRequest,
     ExitPlanMode,
     ExitPlanModeData,
@@ -224,12 +224,7 @@ class Asker:
         return True
 
     def _elicitation(self, opened: _Open) -> None:
-        form = Elicitation(
-            message=text_at(opened.params, "message"),
-            mode=text_at(opened.params, "mode") or "form",
-            schema=pick(opened.params, dict, "requestedSchema"),
-            url=pick(opened.params, str, "url"),
-        )
+        form = read_form(opened.params)
         self._show(opened)
         fields = pick(form.schema, dict, "properties") or {}
         if ElicitationRequest not in self._kinds and UserInput in self._kinds and len(fields) == 1:
@@ -239,8 +234,7 @@ class Asker:
                 return
 
         def answer(response: ElicitationResponse) -> bool:
-            content = {} if response.content is None else {"content": response.content}
-            return self._send(opened, {"action": response.action, **content})
+            return self._send(opened, form_result(response))
 
         self._ask(opened, ElicitationRequest(request=form, **self._ids(opened)), answer)
 

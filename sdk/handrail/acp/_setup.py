@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from handrail._mcp_shapes import media_block
 from handrail.acp._peer import COPILOT, Peer, list_at, text_at
 from handrail.config import HttpMcpServer, StdioMcpServer
 from handrail.core.backend import Prompt, Setup
@@ -91,7 +92,7 @@ def _inline(peer: Peer, blob: Blob) -> dict[str, Any]:
     family = blob.mime_type.partition("/")[0].lower()
     if family in ("image", "audio"):
         peer.require(f"take {blob.mime_type} attachments", "promptCapabilities", family)
-        return {"type": family, "mimeType": blob.mime_type, "data": base64.b64encode(blob.data).decode()}
+        return media_block(blob, family)
     peer.require("take bytes as an attachment", "promptCapabilities", "embeddedContext")
     resource = {"uri": f"attachment:///{quote(blob.name or 'attachment', errors='replace')}"}
     if blob.mime_type != "application/pdf":

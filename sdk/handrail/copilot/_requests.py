@@ -5,14 +5,13 @@ that nothing comes twice and every request has an id. Payloads are read lenientl
 new shape must still be answered.
 """
 
-import base64
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from handrail import actions
+from handrail._mcp_shapes import form_result, media_block, read_form
 from handrail.events import (
     AutoModeSwitch,
-    Elicitation,
     ElicitationRequest,
     ExitPlanMode,
     ExitPlanModeData,
@@ -108,10 +107,7 @@ def _tool_answer(_: ExternalTool, response: ToolResponse) -> dict[str, Any]:
     if response.failed:
         result |= {"resultType": "failure", "error": response.text}
     if response.images:
-        result["binaryResultsForLlm"] = [
-            {"type": "image", "mimeType": image.mime_type, "data": base64.b64encode(image.data).decode()}
-            for image in response.images
-        ]
+        result["binaryResultsForLlm"] = [media_block(image) for image in response.images]
     return {"result": result}
 
 
@@ -132,19 +128,12 @@ def _question_answer(request: UserInput, response: UserInputResponse) -> dict[st
 
 
 def _form(data: Any, **ids: Any) -> ElicitationRequest:
-    form = Elicitation(
-        message=pick(data, str, "message") or "",
-        mode=pick(data, str, "mode") or "form",
-        schema=pick(data, dict, "requestedSchema"),
-        url=pick(data, str, "url"),
-        source=pick(data, str, "elicitationSource"),
-    )
+    form = read_form(data, source=pick(data, str, "elicitationSource"))
     return ElicitationRequest(request=form, **ids)
 
 
 def _form_answer(_: ElicitationRequest, response: ElicitationResponse) -> dict[str, Any]:
-    content = {} if response.content is None else {"content": response.content}
-    return {"result": {"action": response.action, **content}}
+    return {"result": form_result(response)}
 
 
 def _plan(data: Any, **ids: Any) -> ExitPlanMode:

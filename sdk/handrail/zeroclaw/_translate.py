@@ -10,8 +10,9 @@ from typing import Any, get_args
 import msgspec
 
 from handrail import _json, actions
+from handrail._mcp_shapes import form_result, read_form
 from handrail.errors import HandrailError, RpcError, SessionNotFoundError, UnsupportedError
-from handrail.events import Elicitation, ElicitationRequest, PermissionRequest, UserInput
+from handrail.events import ElicitationRequest, PermissionRequest, UserInput
 from handrail.responses import Blob, ElicitationResponse, UserInputResponse
 from handrail.updates import SessionUpdateEvent, TurnComplete
 from handrail.wire.codec import pick
@@ -71,29 +72,21 @@ def _choices(params: Any) -> dict[str, str]:
 
 
 def question(session_id: str, request_id: str, params: Any) -> UserInput | ElicitationRequest:
-    message = pick(params, str, "message") or ""
+    form = read_form(params)
     if choices := tuple(_choices(params)):
         return UserInput(
             session_id=session_id,
             request_id=request_id,
-            question=message,
+            question=form.message,
             choices=choices,
             allow_freeform=False,
         )
-    form = Elicitation(
-        message=message,
-        mode=pick(params, str, "mode") or "form",
-        schema=pick(params, dict, "requestedSchema"),
-        url=pick(params, str, "url"),
-    )
     return ElicitationRequest(session_id=session_id, request_id=request_id, request=form)
 
 
 def answer(params: Any, response: UserInputResponse | ElicitationResponse) -> dict[str, Any]:
     if isinstance(response, ElicitationResponse):
-        return {"action": response.action} | (
-            {} if response.content is None else {"content": response.content}
-        )
+        return form_result(response)
     if response.answer is None:
         return {"action": "decline"}
     return {"action": "accept", "content": {"choice": _choices(params)[response.answer]}}
