@@ -86,7 +86,7 @@ def read_audit(path: str | os.PathLike[str]) -> Iterator[AuditRecord]:
         PolicyError: The file cannot be read, is no audit log, or is of a later version.
     """
     try:
-        with open(path, "rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             for number, line in enumerate(file, 1):
                 # After a power cut, the unwritten end of a file can read as zeros.
                 if line := line.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n\0"):

@@ -112,7 +112,8 @@ class Policy(Handler):
             cwd: What the action's relative paths start from. By default the current session's directory;
                 outside a session `root`, or else the process's directory.
         """
-        directory = os.path.abspath(self._cwd() if cwd is None else cwd).replace(os.sep, "/")
+        cwd = self._cwd() if cwd is None else os.path.expanduser(cwd)
+        directory = os.path.abspath(cwd).replace(os.sep, "/")
         return _actions.decide(
             Judge(self._rules, self._root or real(directory), self._own_files), action, directory
         )
