@@ -181,7 +181,7 @@ class Errands:
             )
 
         async def run(callback: Callback) -> Any:
-            return (await attempt(name, callback, {**data, "sessionId": loop.id}))[0]
+            return (await attempt(name, callback, {**(pick(data, dict) or {}), "sessionId": loop.id}))[0]
 
         if callback:
             self.start(str(ids["requestId"]), partial(run, callback), settle, None)
