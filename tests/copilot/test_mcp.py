@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import anyio
@@ -80,6 +81,9 @@ async def test_an_http_server_also_for_one_custom_agent(copilot, model, work, ur
 
 @pytest.mark.parametrize("token", [None, KeyError("x"), "open-sesame"], ids=["unserved", "failing", "served"])
 async def test_oauth(copilot, model, spy, work, url, token):
+    # Copilot offers a server's tools from its cache, which the tests share, even while it needs a sign-in.
+    url = f"{url}?case={uuid.uuid4().hex}"
+
     async def sign_in(params):
         assert params["serverUrl"] == url
         if isinstance(token, Exception):
