@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 
 from handrail import Copilot
 from handrail.testing import ScriptedModel
 from tests.agents import Spy, program
+
+# A run that was started in the background ignores SIGINT, and so would the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["asyncio", "trio"])

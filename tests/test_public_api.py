@@ -17,6 +17,8 @@ SNAPSHOT = Path(__file__).with_name("public_api.txt")
 MODULES = "acp actions console copilot copilot.hooks copilot.payloads copilot.results inbox otel policy sync"
 PUBLIC = ["handrail", *(f"handrail.{name}" for name in f"{MODULES} testing updates zeroclaw".split())]
 INTERNAL = {"cli", "config", "core", "errors", "events", "handler", "responses", "results", "tools", "wire"}
+NOT_API = ("__repr__", "__reduce__", "__attrs_post_init__")
+MADE_BY_US = ("Agent", "Session", "Turn", "FakeTurn", "AgentApi", "SessionApi")
 
 
 @functools.cache
@@ -30,7 +32,7 @@ def definitions(thing):
 
 
 def is_public(name):
-    return not name.startswith("_") or (name.endswith("__") and name not in ("__repr__", "__reduce__"))
+    return not name.startswith("_") or (name.endswith("__") and name not in NOT_API)
 
 
 def signature(node):
@@ -45,7 +47,8 @@ def members(cls, exported):
         if base.__module__.startswith("handrail") and (base is cls or base not in exported):
             for node in definitions(base)[0].body:
                 if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                    if is_public(node.name):
+                    internal = base.__name__ in MADE_BY_US and base is not handrail.sync.Agent
+                    if is_public(node.name) and not (internal and node.name == "__init__"):
                         yield signature(node)
                 elif isinstance(node, ast.AnnAssign | ast.Assign) and is_public(ast.unparse(node)):
                     yield ast.unparse(node)

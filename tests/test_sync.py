@@ -270,7 +270,6 @@ def test_output_types_are_precise(tmp_path):
             def wrong(event: UserInput) -> PermissionResponse: return PermissionResponse.approve()
         """)
     )
-    env = os.environ | {"MYPYPATH": os.path.dirname(handrail.__path__[0])}
     argv = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "use.py"]
-    checked = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
+    checked = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout

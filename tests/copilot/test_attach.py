@@ -1,5 +1,6 @@
 """Several clients on one runtime, over TCP."""
 
+import contextlib
 import socket
 
 import anyio
@@ -170,6 +171,11 @@ async def test_a_request_outlives_both_clients(attach, model, work):
             while True:  # until the runtime has let the session go
                 await three.call("session.metadata.activity", {"sessionId": owner.id})
                 await anyio.sleep(0.02)
+        stored = None
+        while "permission.requested" not in str(stored):  # and has written its log, which nothing announces
+            await anyio.sleep(0.02)
+            with contextlib.suppress(RpcError):
+                stored = await three.call("sessions.readPersistedEvents", {"sessionId": owner.id, "max": 200})
         async with three.session(Approver(), resume=owner.id) as session:
             assert (await session.wait()).text == "Finished"
     assert (work / "made").exists()

@@ -165,7 +165,6 @@ async def main():
         async with agent.session(interrupt) as session:
             await session.run("!flood(10**9)")
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     anyio.run(main, backend=sys.argv[2])
 except KeyboardInterrupt:

@@ -110,9 +110,7 @@ def launch(copilot_path, copilot_env, work, anyio_backend):
         env = copilot_env() | {"COPILOT_CLI_PATH": copilot_path, **extra}
         command = [sys.executable, "-W", "error::ResourceWarning", "-c", PROGRAM, anyio_backend]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        # A test runner in the background may have been started with SIGINT ignored.
-        default_sigint = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        return subprocess.Popen(command, env=env, cwd=work, preexec_fn=default_sigint, **pipes)
+        return subprocess.Popen(command, env=env, cwd=work, **pipes)
 
     return launch
 

@@ -262,9 +262,7 @@ class AcpDriver(Driver):
         elif isinstance(reply, RpcError) and reply.code == REQUEST_CANCELLED:
             self.loop.end(TurnComplete(session_id=self.loop.id, outcome="cancelled"))
         else:
-            error = self._peer.explain(reply)
-            failed = TurnComplete(session_id=self.loop.id, outcome="failed", content=str(error))
-            self.loop.end(failed, error=None if isinstance(error, RpcError) else error)
+            self.loop.reject_prompt(self._peer.explain(reply))
 
     async def _identify(self, tool: str, arguments: Any) -> tuple[str, str | None]:
         """The ids of the call and the sub-agent behind an MCP request, which can overtake their update."""

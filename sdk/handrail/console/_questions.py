@@ -11,7 +11,7 @@ from handrail._describe import tool_name
 from handrail._text import as_json
 from handrail.console._diff import diff_lines
 from handrail.console._screen import Screen
-from handrail.core.requests import _identity
+from handrail.core.requests import identity
 from handrail.events import AutoModeSwitch, Elicitation, ExitPlanModeData, UserInput
 from handrail.responses import (
     AutoModeSwitchResponse,
@@ -47,7 +47,7 @@ async def permission(screen: Screen, action: actions.Action, cwd: Path) -> Permi
         summary = action.summary if len(action.summary) <= 200 else f"{action.summary[:200]}…"
         screen.quote([f"The agent says: {summary}"], "dim italic")
     # Offer "always" only where the loop would honour it.
-    words = ["yes", *(["always"] if _identity(action) else []), "no", "stop"]
+    words = ["yes", *(["always"] if identity(action) else []), "no", "stop"]
     word, reason = await _choose(screen, "Allow?", words, takes_text="no")
     if word in ("yes", "always"):
         always = word == "always"

@@ -175,9 +175,7 @@ class CopilotDriver(Driver):
 
     def _on_sent(self, reply: Raw | HandrailError) -> None:
         if isinstance(reply, HandrailError):
-            error = explain(reply)
-            failed = TurnComplete(session_id=self.loop.id, outcome="failed", content=str(error))
-            self.loop.end(failed, error=None if isinstance(error, RpcError) else error)
+            self.loop.reject_prompt(explain(reply))
 
     def _on_status(self, turn: object, reply: Raw | HandrailError) -> None:
         gone = isinstance(reply, Raw) and pick(codec.plain(reply), bool, "processing") is False

@@ -97,7 +97,7 @@ async def spent_calls(driver: Driver) -> list[Call] | None:
     # A runtime that has just lost its client lets the session go before it has written the end of the log.
     events = await _last_step(driver)
     for _ in range(10):
-        if not events or pick(events[-1], str, "type") == "session.shutdown":
+        if events and pick(events[-1], str, "type") == "session.shutdown":
             break
         await anyio.sleep(FLUSH_SECONDS)
         before, events = events, await _last_step(driver)

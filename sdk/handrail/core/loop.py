@@ -28,7 +28,7 @@ from handrail.core.line import Line
 from handrail.core.pump import Pump
 from handrail.core.requests import Pending, Reply
 from handrail.core.turn import TurnState
-from handrail.errors import BacklogError, HandlerError, HandrailError, ProtocolError, StateError
+from handrail.errors import BacklogError, HandlerError, HandrailError, ProtocolError, RpcError, StateError
 from handrail.events import AgentEvent, Request, SessionEvent
 from handrail.tools import Tool
 from handrail.updates import SessionUpdateEvent, TurnComplete
@@ -163,6 +163,11 @@ class Loop:
         self._withdraw_all(turn)
         self.supervisor.note_activity(self)
         self.pump.then(partial(self._finish, turn, complete, event, follow_up))
+
+    def reject_prompt(self, error: HandrailError) -> None:
+        """The turn ends in `error`. A plain `RpcError` says no more than a `TurnFailedError` does."""
+        failed = TurnComplete(session_id=self.id, outcome="failed", content=str(error))
+        self.end(failed, error=None if isinstance(error, RpcError) else error)
 
     def fail(self, error: HandrailError) -> None:
         """The session cannot go on. Its waiters hear at once, however far behind the handlers are."""

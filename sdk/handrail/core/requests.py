@@ -180,7 +180,7 @@ class Pending:
 
     async def _permit(self, request: PermissionRequest) -> tuple[Any, object]:
         remembered = self._loop.remembered
-        if remembered and (key := _identity(request.data)) in remembered:
+        if remembered and (key := identity(request.data)) in remembered:
             response, by = PermissionResponse.approve(remember=True), remembered[key]
         else:
             response, by = await self._ask(request)
@@ -188,7 +188,7 @@ class Pending:
             return None, None
         if response.approved and (veto := await self._veto(request)):
             return PermissionResponse.deny(veto[0]), veto[1]
-        if response.approved and response.remember and (key := _identity(request.data)):
+        if response.approved and response.remember and (key := identity(request.data)):
             remembered[key] = by
         if not response.approved and response.stop and self.turn:
             self.turn.denied = True
@@ -256,7 +256,7 @@ class Pending:
                 log.warning("%s.on_settled passed Limits.settle_timeout", type(handler).__name__)
 
 
-def _identity(action: actions.Action) -> bytes | None:
+def identity(action: actions.Action) -> bytes | None:
     """What makes two actions the same, or `None` for one that must not be remembered."""
     match action:
         case actions.Other() | actions.ToolUse(arguments=None) | actions.Write(diff=None):

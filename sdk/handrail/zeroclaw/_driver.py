@@ -209,17 +209,17 @@ class ZeroClawDriver(Driver):
         if not self._running or generation != self._generation:
             return
         if isinstance(reply, HandrailError):
-            error = explain(reply)
-            failed = TurnComplete(session_id=self.loop.id, outcome="failed", content=str(error))
-            self._end(failed, error=None if isinstance(error, RpcError) else error)
+            self._forget_turn()
+            self.loop.reject_prompt(explain(reply))
         elif self.heard:  # before any update it would only be a receipt
             lost = "The daemon finished the turn without a turn_complete that could be read."
             self._end(TurnComplete(session_id=self.loop.id, outcome="failed", content=lost))
 
-    def _end(
-        self, complete: TurnComplete, event: AgentEvent | None = None, error: HandrailError | None = None
-    ) -> None:
+    def _end(self, complete: TurnComplete, event: AgentEvent | None = None) -> None:
+        self._forget_turn()
+        self.loop.end(complete, event)
+
+    def _forget_turn(self) -> None:
         self._running = False
         self._asking.clear()
         self._asked.clear()
-        self.loop.end(complete, event, error=error)
