@@ -130,7 +130,7 @@ def lowest(session):
 
 @nox.session(default=False)
 def bench(session):
-    """handrail beside GitHub's SDK, and the time of a policy verdict. Use a quiet machine."""
+    """handrail beside GitHub's SDK, a policy verdict, and the time to notice faults. Use a quiet machine."""
     install(session, "test")
     install_agents(session)
     session.env["PYTHONDONTWRITEBYTECODE"] = None
@@ -140,6 +140,7 @@ def bench(session):
         session.run(python, "-m", "pip", "install", "--quiet", OFFICIAL_SDK, external=True)
         session.run("python", "-m", "tests.benchmarks.compare", python, *session.posargs)
     session.run("python", "tests/benchmarks/policy.py")
+    session.run("python", "-m", "tests.benchmarks.faults")
 
 
 @nox.session(default=False)

@@ -33,12 +33,18 @@ def once(client, measure, size, dialect="copilot", real=False):
     return found | {"rate": found["events"] / found["cpu"], "first": found.get("answered", 0) - started}
 
 
-def medians(clients, *scenario, repeats=None, **settings):
-    """Each client's medians. The clients take turns, so that a slow spell falls on all of them."""
-    rounds = [[once(c, *scenario, **settings) for c in clients] for _ in range(repeats or arguments.repeats)]
+def medians(clients, *scenario, rounds=None, quick=1, **settings):
+    """Each client's medians. The clients take turns, so that a slow spell falls on all of them.
+
+    In each round all but the official SDK run `quick` times, for measures that take them a fraction of its time.
+    """
+    runs = {client: [] for client in clients}
+    for _ in range(rounds or arguments.repeats):
+        for client in (*clients, *[c for c in clients if c != "official"] * (quick - 1)):
+            runs[client].append(once(client, *scenario, **settings))
     return {
-        client: {key: statistics.median(run[key] for run in runs) for key in runs[0]}
-        for client, runs in zip(clients, zip(*rounds, strict=True), strict=True)
+        client: {key: statistics.median(run[key] for run in its) for key in its[0]}
+        for client, its in runs.items()
     }
 
 
@@ -56,22 +62,32 @@ def main():
     print("|---|--:|--:|--:|--:|--:|")
     rates = {}
     for title, measure in [("Text deltas", "deltas"), ("Realistic mix", "mix")]:
-        found = medians((*CLIENTS, "floor"), measure, EVENTS)
+        found = medians((*CLIENTS, "floor"), measure, EVENTS, quick=3)
         rates[title] = {client: figures["rate"] for client, figures in found.items()}
         row(f"{title}, events per CPU second", found, "rate", "{:,.0f}")
-    found = medians(("asyncio", "trio", "floor"), "deltas", EVENTS, dialect="zeroclaw")
+    found = medians(("asyncio", "trio", "floor"), "deltas", EVENTS, dialect="zeroclaw", quick=2)
     row("ZeroClaw text chunks, events per CPU second", found, "rate", "{:,.0f}")
     found = medians(CLIENTS, "turns", 1)
     row("CPU from interpreter start to the end of a first turn", found, "start_cpu", "{:.2f} s")
     row("Resident memory at that point", found, "start_mb", "{:.0f} MB")
     for kind in ("permission", "tool"):
         for measure, title in [(kind, "back to back"), (f"{kind} paced", "1 ms apart")]:
-            found = medians((*CLIENTS, "floor"), measure, 500, repeats=3 * arguments.repeats)
+            found = medians((*CLIENTS, "floor"), measure, 500, rounds=2 * arguments.repeats)
             row(f"{kind.title()} round trip, {title}", found, "trip", "{:.0f} µs", 1e6)
-    row("1,000 concurrent sessions of 25 events, CPU", medians(CLIENTS, "sessions", 1000), "cpu", "{:.2f} s")
-    found = medians(CLIENTS, "slow", 200_000, repeats=1)
+    row(
+        "1,000 concurrent sessions of 25 events, CPU",
+        medians(CLIENTS, "sessions", 1000, quick=2),
+        "cpu",
+        "{:.2f} s",
+    )
+    found = medians(CLIENTS, "slow", 200_000, rounds=1)
     row("Slow handler under 200,000 events, memory growth", found, "growth_mb", "{:.1f} MB")
-    row("One 50 MB message", medians(CLIENTS, "message", 50_000_000), "wall", "{:.2f} s")
+    row(
+        "One 50 MB message",
+        medians(CLIENTS, "message", 50_000_000, rounds=2 * arguments.repeats),
+        "wall",
+        "{:.2f} s",
+    )
     found = medians(CLIENTS, "turns", 20, real=True)
     row("Real runtime: interpreter start to first answer", found, "first", "{:.2f} s")
     row("Real runtime: 20 more turns", found, "wall", "{:.2f} s")

@@ -179,19 +179,22 @@ class Copilot(Agent):
             )
 
     def _shortcut(self, frame: bytes) -> bool:
+        if not (usual := _events.usual_frame(frame)):
+            return False
+        session_id, raw, name = usual.groups()
         try:
-            message = _events.read_notification(frame)
-        except msgspec.DecodeError:
+            driver, event = self._supervisor.drivers[session_id.decode()], _events.readers[name](raw)
+        except (KeyError, msgspec.DecodeError):
             return False
-        if message.method != "session.event" or (params := message.params) is None:
-            return False
-        if driver := self._supervisor.drivers.get(params.session_id or ""):
-            driver.receive(bytes(params.event))
+        driver.receive(event, raw)
         return True
 
     def _route(self, message: Message) -> None:
-        if message.method == "session.event":  # one that had to be mended
-            self._shortcut(b'{"method":"session.event","params":%b}' % bytes(message.params))
+        if message.method == "session.event":
+            addressed = _events.read_addressed(message.params)
+            if driver := self._supervisor.drivers.get(addressed.session_id):
+                raw = bytes(addressed.event)
+                driver.receive(_events.read(raw), raw)
         elif message.method in ("hooks.invoke", "systemMessage.transform"):
             params = codec.plain(message.params)
             if driver := self._supervisor.drivers.get(pick(params, str, "sessionId")):

@@ -152,9 +152,8 @@ class CopilotDriver(Driver):
             sections = self._options.system_message.sections if self._options.system_message else {}
             self._errands.transform(message, params, {k: v for k, v in sections.items() if callable(v)})
 
-    def receive(self, raw: bytes) -> None:
+    def receive(self, read: _events.Event, raw: bytes) -> None:
         """Handle one `session.event`."""
-        read = _events.read(raw)
         name, data, agent_id = read.type, read.data, read.agent_id
         event = AgentEvent(type=name, data=data, raw=raw)
         update = None

@@ -102,9 +102,7 @@ class Loop:
             with anyio.move_on_after(self.limits.probe_timeout), suppress(HandrailError):
                 update = await fetch()
             if update:
-                await self.pump.deliver(
-                    SessionEvent(session_id=self.id, event=made_up(update), update=update)
-                )
+                self.pump.next(SessionEvent(session_id=self.id, event=made_up(update), update=update))
 
         self.pump.then(deliver)
 
@@ -315,16 +313,14 @@ class Loop:
         if follow_up and turn.prompt:
             if self._go_on(turn, complete, follow_up):
                 if event:
-                    await self.pump.deliver(SessionEvent(session_id=self.id, event=event))
+                    self.pump.next(SessionEvent(session_id=self.id, event=event))
                 return
             complete = turn.conclude(replace(told, outcome="cancelled", stop_reason=None))
-        await self.pump.deliver(
-            SessionEvent(session_id=self.id, event=event or made_up(complete), update=complete)
-        )
-        self.pump.turn = None
-        self._retire(turn, complete)
+        last = SessionEvent(session_id=self.id, event=event or made_up(complete), update=complete)
+        self.pump.next(last, then=partial(self._retire, turn, complete))
 
     def _retire(self, turn: TurnState, complete: TurnComplete) -> None:
+        self.pump.turn = None
         if not turn.over.is_set():
             self.turns.remove(turn)
             turn.release(complete)

@@ -44,7 +44,6 @@ class Pump:
         """The turn that the handlers have reached, which may be behind the agent's."""
         self._loop = loop
         self._rpc = loop.supervisor.rpc
-        self._observers = loop.line.observers
         self._max_bytes = loop.limits.max_backlog_bytes
         self._pause_bytes = min(PAUSE_BYTES, self._max_bytes // 4)
         self._queue: deque[SessionEvent | Step] = deque()
@@ -67,6 +66,11 @@ class Pump:
         self._wake.set()
         self._queue.append(step)
 
+    def next(self, event: SessionEvent, then: Step | None = None) -> None:
+        """For a `Step`: deliver `event` in its place, ahead of what waits."""
+        self.backlog += len(event.event.raw) + EVENT_BYTES
+        self._queue.extendleft([then, event] if then else [event])
+
     def discard(self) -> None:
         if unseen := sum(isinstance(item, SessionEvent) for item in self._queue):
             log.warning("The session %s closed before its handlers had seen %d events", self._loop.id, unseen)
@@ -81,38 +85,35 @@ class Pump:
             await self._wake.wait()
 
     async def _drain(self) -> None:
-        queue, count = self._queue, 0
+        loop, queue, observers, count = self._loop, self._queue, self._loop.line.observers, 0
+        mark = context.handling.set
         while queue:
-            item = queue.popleft()
-            if isinstance(item, SessionEvent):
-                size = len(item.event.raw) + EVENT_BYTES
-                self.backlog -= size
-                await self.deliver(item, size)
-            elif waiting := item():
-                await waiting
-            count += 1
-            if not count % BATCH:
+            if (count := count + 1) > BATCH:
+                count = 0
                 await anyio.lowlevel.checkpoint()
-
-    async def deliver(self, event: SessionEvent, size: int = EVENT_BYTES) -> None:
-        """Only the pump's own task may call this, which a `Step` is in."""
-        turn = self.turn
-        self.delivering = event
-        context.handling.set(event)
-        for handler, observe in self._observers:
-            try:
-                await observe(event)
-            except BaseException as error:
-                if context.is_cancellation(error):
-                    raise
-                if self._loop.blame(handler, error, event, turn) and turn:
-                    self._loop.cancel(turn)
-        self.delivering = None
-        update = event.update
-        if turn is None or update is None or type(update) is TurnComplete:
-            return
-        if turn.size <= self._max_bytes:
-            turn.record(update, size, event.agent_id is None)
-        else:
-            self._loop.overflow("text and unread updates are held for its turn", "max_backlog_bytes")
-            turn.error = turn.error or self._loop.error
+                continue
+            event = queue.popleft()
+            if not isinstance(event, SessionEvent):
+                if waiting := event():
+                    await waiting
+                continue
+            size = len(event.event.raw) + EVENT_BYTES
+            self.backlog -= size
+            self.delivering, turn = event, self.turn
+            mark(event)
+            for handler, observe in observers:
+                try:
+                    await observe(event)
+                except BaseException as error:
+                    if context.is_cancellation(error):
+                        raise
+                    if loop.blame(handler, error, event, turn) and turn:
+                        loop.cancel(turn)
+            self.delivering, update = None, event.update
+            if update is None or turn is None or type(update) is TurnComplete:
+                continue
+            if turn.size <= self._max_bytes:
+                turn.record(update, size, event.agent_id is None)
+            else:
+                loop.overflow("text and unread updates are held for its turn", "max_backlog_bytes")
+                turn.error = turn.error or loop.error
