@@ -36,7 +36,7 @@ def once(client, measure, size, dialect="copilot", real=False):
 def medians(clients, *scenario, rounds=None, quick=1, **settings):
     """Each client's medians. The clients take turns, so that a slow spell falls on all of them.
 
-    In each round all but the official SDK run `quick` times, for measures that take them a fraction of its time.
+    All but the official SDK run `quick` times a round, for measures that they finish far sooner.
     """
     runs = {client: [] for client in clients}
     for _ in range(rounds or arguments.repeats):

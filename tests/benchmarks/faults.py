@@ -1,4 +1,4 @@
-"""Times the guarantees of docs/guarantees.md at the default limits, and prints the slowest of the dialects."""
+"""Times the guarantees of docs/guarantees.md at the default limits, in the slowest of the dialects."""
 
 import contextlib
 import tempfile

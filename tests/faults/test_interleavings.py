@@ -166,8 +166,12 @@ async def test_mutated_real_frames_never_raise_past_the_loop(copilot, agent, mod
                 event["data"] | {"requestId": f"m{number}"} if "requestId" in event["data"] else event["data"]
             )
             event = event | {"data": mutate(data, generator)}
+            params = {"sessionId": session.id, "event": event}
+            spacing = generator.choice(
+                [(",", ":"), (", ", ": ")]
+            )  # the first is the runtime's, and has a shortcut
             body = json.dumps(
-                {"method": "session.event", "params": {"sessionId": session.id, "event": event}}
+                {"jsonrpc": "2.0", "method": "session.event", "params": params}, separators=spacing
             )
             for frame in framer.feed(framer.pack(body.replace("Infinity", "1e400").encode())):
                 agent._rpc.receive(frame)
@@ -183,6 +187,10 @@ async def test_mutated_real_frames_never_raise_past_the_loop(copilot, agent, mod
             frame[generator.randrange(len(frame))] = generator.randrange(256)
             agent._rpc.receive(bytes(frame))
         await session.call("anything")
-        agent._rpc.receive(body.replace(json.dumps(event), '{"type": "session.idle"}').encode())
+        agent._rpc.receive(
+            json.dumps(
+                {"method": "session.event", "params": params | {"event": {"type": "session.idle"}}}
+            ).encode()
+        )
         assert (await session.run("still here")).text == "still here"
     assert spy.updates(updates.TurnComplete)[-1].content == "still here"
