@@ -30,10 +30,10 @@ def once(client, measure, size, dialect="copilot", real=False):
         command = [python, Path(__file__).with_name("measure.py"), client, dialect, measure, str(size), path]
         started = time.time()
         found = json.loads(subprocess.check_output([*command, json.dumps(env)]))
-    return found | {"rate": found["events"] / found["cpu"], "first": found.get("answered", 0) - started}
+    return found | {"first": found.get("answered", 0) - started}
 
 
-def medians(clients, *scenario, rounds=None, quick=1, **settings):
+def medians(clients, *scenario, rounds=None, quick=1, middle=statistics.median, **settings):
     """Each client's medians. The clients take turns, so that a slow spell falls on all of them.
 
     All but the official SDK run `quick` times a round, for measures that they finish far sooner.
@@ -42,10 +42,13 @@ def medians(clients, *scenario, rounds=None, quick=1, **settings):
     for _ in range(rounds or arguments.repeats):
         for client in (*clients, *[c for c in clients if c != "official"] * (quick - 1)):
             runs[client].append(once(client, *scenario, **settings))
-    return {
-        client: {key: statistics.median(run[key] for run in its) for key in its[0]}
-        for client, its in runs.items()
-    }
+    return {client: {key: middle(run[key] for run in its) for key in its[0]} for client, its in runs.items()}
+
+
+def throughput(clients, measure, **settings):
+    """All events over all CPU time. A median would jump between the machine's fast and slow spells."""
+    found = medians(clients, measure, EVENTS, quick=4, middle=statistics.mean, **settings)
+    return {client: {"rate": its["events"] / its["cpu"]} for client, its in found.items()}
 
 
 def row(title, found, key, form, scale=1):
@@ -62,10 +65,10 @@ def main():
     print("|---|--:|--:|--:|--:|--:|")
     rates = {}
     for title, measure in [("Text deltas", "deltas"), ("Realistic mix", "mix")]:
-        found = medians((*CLIENTS, "floor"), measure, EVENTS, quick=3)
+        found = throughput((*CLIENTS, "floor"), measure)
         rates[title] = {client: figures["rate"] for client, figures in found.items()}
         row(f"{title}, events per CPU second", found, "rate", "{:,.0f}")
-    found = medians(("asyncio", "trio", "floor"), "deltas", EVENTS, dialect="zeroclaw", quick=2)
+    found = throughput(("asyncio", "trio", "floor"), "deltas", dialect="zeroclaw")
     row("ZeroClaw text chunks, events per CPU second", found, "rate", "{:,.0f}")
     found = medians(CLIENTS, "turns", 1)
     row("CPU from interpreter start to the end of a first turn", found, "start_cpu", "{:.2f} s")
@@ -98,7 +101,8 @@ def main():
         ("concurrent sessions", "sessions", 100),
         ("bytes in a message", "message", 10_000_000),
     ]:
-        small, large = (medians(CLIENTS[1:], measure, size * factor) for factor in (1, 10))
+        small = medians(CLIENTS[1:], measure, size, quick=3, middle=statistics.mean)
+        large = medians(CLIENTS[1:], measure, size * 10, middle=statistics.mean)
         growth = [f"{large[client]['wall'] / small[client]['wall']:.1f}x" for client in CLIENTS[1:]]
         print("|", " | ".join([title, f"{size:,}", *growth]), "|", flush=True)
     if arguments.chart:

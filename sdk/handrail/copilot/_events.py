@@ -13,7 +13,7 @@ from handrail.wire import codec
 
 usual_frame = re.compile(
     rb'\{"jsonrpc":"2\.0","method":"session\.event","params":'
-    rb'\{"sessionId":"([\w-]*+)","event":(\{"type":"([\w.]*+)".*)\}\}',
+    rb'\{"sessionId":"([^"]*)","event":(\{"type":"([^"]*)".*)\}\}',
     re.S,
 ).fullmatch
 """The session's id, the event and its type, from a frame laid out as the runtime does it.
