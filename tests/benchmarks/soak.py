@@ -49,7 +49,7 @@ async def use(agent):
 
 
 async def crash(dialect):
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(ConnectionLostError):
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(ConnectionLostError, HandlerError):
         async with stand_in(dialect, folder) as agent, agent.session(Moody()) as session:
             await session.run("!request(); exit(1)")
 
