@@ -51,9 +51,8 @@ def install_agents(session):
 def pytest(session, *arguments):
     install_agents(session)
     # Compiled once rather than in each of the many interpreters that the tests start.
-    session.run(
-        "python", "-m", "pytest", "-q", *arguments, *session.posargs, env={"PYTHONDONTWRITEBYTECODE": None}
-    )
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
+    session.run("python", "-m", "pytest", "-q", *arguments, *session.posargs)
 
 
 @nox.session
