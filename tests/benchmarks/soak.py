@@ -55,7 +55,7 @@ async def crash(dialect):
 
 
 async def sample():
-    await anyio.wait_all_tasks_blocked(0.5)
+    await anyio.sleep(0.5)  # for the closed sessions to finish
     gc.collect()
     with open("/proc/self/statm") as statm:
         megabytes = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
