@@ -194,3 +194,9 @@ async def test_a_forgotten_session(agent):
 async def test_a_request_with_numbers_that_json_lacks(agent):
     async with agent.session(Approver()) as session:
         assert approved((await session.run("!ask(odd=[float('nan'), -1e999, 'NaN'])")).text)
+
+
+@only_copilot
+async def test_an_idle_event_from_earlier_work_does_not_end_a_queued_prompt(agent):
+    async with agent.session() as session:
+        assert (await session.run("!stale_idle = text('ours')")).text == "ours"

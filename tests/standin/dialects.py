@@ -138,6 +138,8 @@ class Copilot(Peer):
             params["wait"] = method == "session.sendAndWait"
             if not params["wait"] and "reply_last" not in params["prompt"][:20]:
                 self.write(self.message(id=call, result={"messageId": UUID}))
+            if "stale_idle" in params["prompt"][:20]:
+                self.write(self.event(session, "session.idle", {}))
             self.write(self.event(session, "user.message", {"content": "go", "messageId": UUID}))
             self.start(session, params["prompt"], call, params)
             return None

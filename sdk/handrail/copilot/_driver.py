@@ -196,8 +196,14 @@ class CopilotDriver(Driver):
         if agent_id is not None:
             self._deliver(event, agent_id)
             return
-        timeline, self.timeline = self.timeline, Timeline(self.loop.id)
         turn = self.loop.turn
+        if self._queued and turn and not turn.interrupted and self.timeline.blank:
+            # Our prompt has not started, so this ends earlier work, such as a queued command.
+            self._deliver(event, None)
+            self.timeline.resting = True
+            self.loop.spawn(self._end_if_idle, self.timeline, self._task_changes)
+            return
+        timeline, self.timeline = self.timeline, Timeline(self.loop.id)
         # A prompt that is cancelled while a hook holds it ends as if the hook had denied it.
         aborted = bool(pick(data, bool, "aborted") or (self._queued and turn and turn.interrupted))
         self._queued = False
@@ -220,7 +226,7 @@ class CopilotDriver(Driver):
             self.loop.spawn(self._end_if_idle, self.timeline, self._task_changes)
 
     async def _end_if_idle(self, timeline: Timeline, changes: int) -> None:
-        """Runtime 1.0.89 may send no idle event once the last background task has been cancelled."""
+        """For when no idle event may come, as on 1.0.89 once the last background task is cancelled."""
 
         def unchanged() -> bool:
             return timeline is self.timeline and timeline.resting and changes == self._task_changes

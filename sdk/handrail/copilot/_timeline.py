@@ -42,6 +42,11 @@ class Timeline:
     def runs_tools(self) -> bool:
         return bool(self._tool_names)
 
+    @property
+    def blank(self) -> bool:
+        """Nothing has happened that a turn could end with."""
+        return not (self.called_model or self._streamed or self._answer or self._error or self._stop_reason)
+
     def denied(self) -> None:
         """Unless the idle event is marked as aborted, a refusal ended the turn."""
         self._stop_reason = "denied"

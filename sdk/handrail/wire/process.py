@@ -15,6 +15,7 @@ from anyio.abc import Process
 
 from handrail.errors import AgentNotFoundError, UnsupportedError
 from handrail.wire import trace
+from handrail.wire.native import Flag
 from handrail.wire.rpc import STREAM_ERRORS
 
 READ_BYTES = 256 << 10
@@ -38,6 +39,7 @@ class Child:
         self._tail = b""
         self._descendants: dict[int, bytes] = {}
         self._swept = False
+        self._drained = Flag()
 
     @classmethod
     async def start(cls, argv: Sequence[str], env: Mapping[str, str], cwd: Path | None = None) -> Self:
@@ -69,9 +71,12 @@ class Child:
 
     async def drain_stderr(self) -> None:
         assert self._process.stderr
-        with suppress(*STREAM_ERRORS):
-            async for chunk in self._process.stderr:
-                self._tail = (self._tail + chunk)[-STDERR_TAIL_BYTES:]
+        try:
+            with suppress(*STREAM_ERRORS):
+                async for chunk in self._process.stderr:
+                    self._tail = (self._tail + chunk)[-STDERR_TAIL_BYTES:]
+        finally:
+            self._drained.set()
 
     async def wait(self, seconds: float) -> bool:
         """Whether the process exits within `seconds`."""
@@ -97,7 +102,9 @@ class Child:
                 self._process.terminate()
             await self.wait(TERMINATE_SECONDS)
         self.kill()
-        with anyio.move_on_after(0.3), suppress(*STREAM_ERRORS):
+        with anyio.move_on_after(0.2):
+            await self._drained.wait()  # asyncio lets go of a process only once it has seen its pipes end
+        with anyio.move_on_after(0.2), suppress(*STREAM_ERRORS):
             await self._process.aclose()
 
     def kill(self) -> None:
