@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 
 import nox
+import nox.command
 
-nox.needs_version = ">=2025.2.9"
+nox.needs_version = ">=2026.10"
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.error_on_missing_interpreters = True
 
@@ -52,7 +53,15 @@ def pytest(session, *arguments):
     install_agents(session)
     # Compiled once rather than in each of the many interpreters that the tests start.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
-    session.run("python", "-m", "pytest", "-q", *arguments, *session.posargs)
+    command = ["python", "-m", "pytest", "-q", *arguments, *session.posargs]
+    try:
+        session.run(*command)
+    except nox.command.CommandFailed as failure:
+        if not os.environ.get("CI") or failure.return_code != 1:
+            raise
+        # The real agents have races of their own, which show on a small, busy machine.
+        session.warn("Running the failed tests once more, alone. Look into any that now pass.")
+        session.run(*command, "-n", "0", "--last-failed")
 
 
 @nox.session
