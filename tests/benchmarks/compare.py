@@ -101,8 +101,7 @@ def main():
         ("concurrent sessions", "sessions", 100),
         ("bytes in a message", "message", 10_000_000),
     ]:
-        small = medians(CLIENTS[1:], measure, size, quick=3, middle=statistics.mean)
-        large = medians(CLIENTS[1:], measure, size * 10, middle=statistics.mean)
+        small, large = (medians(CLIENTS[1:], measure, size * factor) for factor in (1, 10))
         growth = [f"{large[client]['wall'] / small[client]['wall']:.1f}x" for client in CLIENTS[1:]]
         print("|", " | ".join([title, f"{size:,}", *growth]), "|", flush=True)
     if arguments.chart:

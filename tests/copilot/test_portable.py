@@ -24,7 +24,7 @@ from handrail import (
     updates,
 )
 from handrail.testing import Call, HttpError, Reply
-from tests.copilot.support import PNG, Approver, bash, delegate
+from tests.copilot.support import PNG, Approver, delegate
 
 pytestmark = pytest.mark.anyio
 
@@ -74,7 +74,12 @@ async def test_models_of_a_provider(copilot, model, work):
     assert model.requests[0].model == "anything"
 
 
-@pytest.mark.parametrize("calls", [[bash("true")], []], ids=["before a tool", "during the last answer"])
+# Not a shell command: steering may move that to the background, and its end then makes another model call.
+@pytest.mark.parametrize(
+    "calls",
+    [[Call("sql", description="Count", query="select 1")], []],
+    ids=["before a tool", "during the last answer"],
+)
 async def test_steering_joins_the_turn(copilot, model, spy, work, calls):
     hold = threading.Event()
     model.add(Reply("Working", calls=calls, hold=hold), "Steered", "Next")
