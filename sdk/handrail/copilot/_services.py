@@ -18,6 +18,7 @@ from handrail.core.supervisor import Supervisor
 from handrail.errors import BacklogError, ToolError
 from handrail.wire import codec
 from handrail.wire.codec import Message, pick
+from handrail.wire.native import is_cancellation
 from handrail.wire.rpc import INTERNAL_ERROR
 
 log = logging.getLogger("handrail")
@@ -63,7 +64,7 @@ async def attempt(name: str, function: Callback, argument: Any) -> tuple[Any, Ba
         result = await function(argument)
         _json.encode(result)
     except BaseException as error:
-        if context.is_cancellation(error):
+        if is_cancellation(error):
             raise
         if not isinstance(error, ToolError):
             log.error("The callback for %s failed", name, exc_info=error)
@@ -227,7 +228,7 @@ class Errands:
                     if not isinstance(texts[name], str):
                         raise TypeError(f"The section {name!r} must become a str")
                 except BaseException as error:
-                    if context.is_cancellation(error):
+                    if is_cancellation(error):
                         raise
                     texts[name] = ""
                     if loop.blame(functions[name], error, "", loop.turn) and loop.turn:

@@ -6,7 +6,6 @@ import contextvars
 from typing import TYPE_CHECKING
 
 from handrail.errors import StateError
-from handrail.wire.native import is_cancellation as is_cancellation
 
 if TYPE_CHECKING:
     from handrail.core.session import Session

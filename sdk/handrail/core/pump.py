@@ -16,7 +16,7 @@ from handrail.core import context
 from handrail.core.turn import TurnState
 from handrail.events import SessionEvent
 from handrail.updates import TurnComplete
-from handrail.wire.native import Flag
+from handrail.wire.native import Flag, is_cancellation
 from handrail.wire.rpc import BATCH
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Pump:
                 try:
                     await observe(event)
                 except BaseException as error:
-                    if context.is_cancellation(error):
+                    if is_cancellation(error):
                         raise
                     if loop.blame(handler, error, event, turn) and turn:
                         loop.cancel(turn)

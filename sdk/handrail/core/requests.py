@@ -24,7 +24,7 @@ from handrail.events import ExternalTool, PermissionRequest, Request
 from handrail.responses import PermissionResponse, ToolResponse
 from handrail.results import Settlement
 from handrail.tools import FunctionTool
-from handrail.wire.native import Flag
+from handrail.wire.native import Flag, is_cancellation
 
 if TYPE_CHECKING:
     from handrail.core.loop import Loop
@@ -150,7 +150,7 @@ class Pending:
             result = function(argument)
             return await result if result is not None and inspect.isawaitable(result) else result
         except BaseException as error:
-            if context.is_cancellation(error):
+            if is_cancellation(error):
                 raise
             raise _HandlerFailed(handler, error) from None
 

@@ -20,6 +20,7 @@ from handrail.config import Limits
 from handrail.core import context
 from handrail.errors import ConnectionLostError, HandrailError, StateError
 from handrail.wire import native
+from handrail.wire.native import is_cancellation
 from handrail.wire.process import Child
 from handrail.wire.rpc import STREAM_ERRORS, Connection, Stream
 
@@ -143,7 +144,7 @@ class Supervisor:
         except HandrailError as error:
             self.fail(error)
         except BaseException as error:
-            if context.is_cancellation(error):
+            if is_cancellation(error):
                 raise
             log.exception("An internal task failed")
             failure = HandrailError(f"An internal task failed: {error!r}")

@@ -12,8 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 import anyio
 import anyio.from_thread
 
-from handrail.core import context
 from handrail.errors import StateError
+from handrail.wire.native import is_cancellation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Bridge:
             try:
                 return await function(*args, **kwargs), None
             except BaseException as error:  # raised here, a handler's SystemExit would end the loop
-                if context.is_cancellation(error):
+                if is_cancellation(error):
                     raise
                 return None, error
 

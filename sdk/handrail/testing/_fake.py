@@ -15,7 +15,6 @@ import anyio
 from handrail import _json, updates
 from handrail.actions import Action
 from handrail.config import Limits
-from handrail.core import context
 from handrail.core.backend import Driver, Prompt, Setup
 from handrail.core.loop import Loop, made_up
 from handrail.errors import ConnectionLostError, SessionNotFoundError
@@ -32,6 +31,7 @@ from handrail.results import Settlement
 from handrail.testing._model_steps import Call
 from handrail.testing._offline import OfflineAgent, OfflineDriver
 from handrail.updates import SessionUpdateEvent, TurnComplete
+from handrail.wire.native import is_cancellation
 
 R = TypeVar("R")
 Step: TypeAlias = "str | Action | Call | AgentEvent | Callable[[FakeTurn], Awaitable[object]]"
@@ -187,7 +187,7 @@ class FakeTurn:
                 for step in steps:
                     await self._take(step)
         except BaseException as error:  # `pytest.fail` raises no `Exception`
-            if context.is_cancellation(error):
+            if is_cancellation(error):
                 raise
             failure = error
             self._end = TurnComplete(session_id=self._loop.id, outcome="failed", content=repr(error))
