@@ -39,3 +39,30 @@ def test_mask_keeps_the_json_and_drops_the_secrets():
     masked = json.loads(trace.mask(json.dumps(secrets | kept | {"note": "ghp_" + "x" * 36})))
     assert masked == dict.fromkeys([*secrets, "note"], "***") | kept
     assert trace.mask("https://u:pw@host/x?a=1&api_key=k") == "https://***@host/x?a=1&api_key=***"
+
+
+def nested(generator, depth):
+    if depth == 0 or generator.random() < 0.2:
+        return "".join(generator.choices('{}[]"\\', k=3)) + "hidden"
+    items = [nested(generator, depth - 1) for _ in range(generator.randrange(4))]
+    return generator.choice([items, dict(zip(["a", "env", "}"], items, strict=False))])
+
+
+@pytest.mark.parametrize("key", ["env", "headers", "requestHeaders"])
+def test_mask_drops_all_that_is_nested_wherever_the_text_is_cut(key):
+    generator = random.Random(7)
+    for _ in range(20):
+        value = generator.choice([{"a": nested(generator, 3), "z": "hidden"}, [[], "hidden"]])
+        text = json.dumps({"a": [1], key: value, "token": '"hidden\\', "z": {}}, indent=1)
+        assert json.loads(trace.mask(text)) == {"a": [1], key: "***", "token": "***", "z": {}}
+        assert [end for end in range(len(text)) if "hid" in trace.mask(text[:end])] == []
+
+
+def test_an_excerpt_hides_an_environment_that_is_longer_than_what_it_reads():
+    frame = json.dumps({"id": 1, "env": {"A": "hidden", "B": "x" * 20_000}}).encode()
+    assert trace.excerpt(frame) == '{"id": 1, "env": "***"'
+
+
+@pytest.mark.parametrize("piece", ['"env":{', '"env":[[', '"env":{"\\'])
+def test_mask_reads_values_that_never_end_only_once(piece):
+    assert trace.mask(piece * 100_000) == '"env":"***"'

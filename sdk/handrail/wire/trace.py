@@ -15,12 +15,12 @@ if os.environ.get("HANDRAIL_LOG_FRAMES", "0") not in ("", "0"):
 elif log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_SECRET = re.compile(
-    rf'("[\w-]{{0,60}}(?:token|secret|password|api[_-]?key(?:command)?|authorization|_sig)"\s*:\s*){_STRING}'
-    rf'|("(?:env|headers|requestHeaders)"\s*:\s*)(?:\{{(?:{_STRING}|[^}}"])*+\}}|\[(?:{_STRING}|[^\]"])*+\])',
+_SECRET_KEY = re.compile(
+    r'"[\w-]{0,60}(?:token|secret|password|api[_-]?key(?:command)?|authorization|_sig)"\s*:\s*(?=")'
+    r'|"(?:env|headers|requestHeaders)"\s*:\s*(?=[{\[])',
     re.I,
 )
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[{}\[\]]')
 _IN_TEXT = re.compile(
     r"\b(?:gh[opsur]_|github_pat_)\w{20,}"
     r'|(?<=://)[^/\s"\\@]{1,500}(?=@)|(?<=[?&])([\w-]{0,40}(?:token|key|secret|sig)=)[^&\s"\\]+',
@@ -30,7 +30,22 @@ _IN_TEXT = re.compile(
 
 def mask(json: str) -> str:
     """JSON text without GitHub tokens, credentials in URLs, environments, headers and secret-looking keys."""
-    return _IN_TEXT.sub(r"\1***", _SECRET.sub(lambda found: f'{found[1] or found[2]}"***"', json))
+    kept, position = [], 0
+    while key := _SECRET_KEY.search(json, position):
+        kept.append(json[position : key.end()])
+        position = _end_of_value(json, key.end())
+    return _IN_TEXT.sub(r"\1***", '"***"'.join([*kept, json[position:]]))
+
+
+def _end_of_value(json: str, start: int) -> int:
+    """Where the string, object or array at `start` ends. One that is cut short takes the rest of the text."""
+    steps = {"{": 1, "}": -1} if json[start] == "{" else {"[": 1, "]": -1}
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(json, start):
+        depth += steps.get(token[0], 0)
+        if depth == 0:
+            return token.end()
+    return len(json)
 
 
 def printable(text: str) -> str:
