@@ -1,9 +1,12 @@
 """The console's questions on a real pseudo-terminal, on asyncio and trio."""
 
+import collections
 import contextlib
 import io
+import re
 
 import anyio
+import anyio.lowlevel
 import pytest
 
 from handrail import (
@@ -271,6 +274,98 @@ async def test_always_is_offered_only_for_an_action_known_in_full(
         assert expected in terminal.text
         assert ("[a]lways" in terminal.text) is always
         terminal.type("n\r")
+
+
+class Recording(io.StringIO):
+    """A terminal that notes each write, and the turn of the event loop in which it came."""
+
+    def __init__(self):
+        super().__init__()
+        self.turn = 0
+        self.writes = []
+
+    def isatty(self):
+        return True
+
+    def write(self, text):
+        if text:
+            self.writes.append((self.turn, text))
+        return super().write(text)
+
+    async def count_turns(self):
+        while True:
+            self.turn += 1
+            await anyio.lowlevel.checkpoint()
+
+
+@pytest.fixture
+def recording(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", str(COLUMNS))
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    return Recording()
+
+
+ROWS_OF_TEXT = [f"+row{number}" for number in range(5000)]
+LONG = "\n".join(ROWS_OF_TEXT)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        PermissionRequest(data=actions.Write(paths=("a",), diff=LONG), **IDS),
+        PermissionRequest(data=actions.ToolUse(name="save", arguments={"rows": ROWS_OF_TEXT}), **IDS),
+        shell(LONG),
+        shell("".join(row.ljust(COLUMNS - 3) for row in ROWS_OF_TEXT)),
+        ExitPlanMode(data=ExitPlanModeData(summary="Fix it", plan_content=LONG), **IDS),
+    ],
+    ids=["diff", "arguments", "command", "folded", "plan"],
+)
+async def test_a_long_question_is_shown_in_full_while_other_tasks_run(recording, monkeypatch, event):
+    async def read_line(*_):
+        assert re.findall(r"\+row\d+", recording.getvalue()) == ROWS_OF_TEXT
+        return "y"
+
+    monkeypatch.setattr(_screen, "read_line", read_line)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(recording.count_turns)
+        assert (await Console(input=recording, output=recording).on_event(event)).approved
+        tasks.cancel_scope.cancel()
+    rows = collections.Counter()
+    for turn, text in recording.writes:
+        rows[turn] += text.count("\n")
+    assert max(rows.values()) < 500
+    assert len(recording.writes) < 100
+
+
+async def test_a_question_withdrawn_while_it_is_drawn_leaves_nothing_for_the_next(recording, monkeypatch):
+    async def read_line(*_):
+        return "n"
+
+    monkeypatch.setattr(_screen, "read_line", read_line)
+    console = Console(input=recording, output=recording)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(console.on_event, shell(LONG, summary="+rows"))
+        while not recording.writes:
+            await anyio.lowlevel.checkpoint()
+        tasks.cancel_scope.cancel()
+    assert await console.on_event(shell("ls\u202e")) == DENIED
+    _, after = recording.getvalue().split("Withdrawn")
+    assert "+row" not in after
+    assert "\x1b[33m│ \x1b[0m\x1b[1mls\x1b[0m\x1b[1;7m<U+202E>\x1b[0m\n" in after
+
+
+async def test_text_that_waited_for_an_answer_is_not_drawn_chunk_by_chunk(recording, monkeypatch):
+    async def read_line(*_):
+        for row in ROWS_OF_TEXT:
+            await console.on_event(says(row))
+        return "n"
+
+    monkeypatch.setattr(_screen, "read_line", read_line)
+    console = Console(input=recording, output=recording)
+    await console.on_event(shell("ls"))
+    assert recording.getvalue().endswith("".join(ROWS_OF_TEXT))
+    assert len(recording.writes) < 100
 
 
 async def test_without_a_terminal_it_passes_requests_on():

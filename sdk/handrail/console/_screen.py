@@ -4,11 +4,14 @@ While a question is open, nothing else is drawn. Other output is held and follow
 above a prompt is always what the prompt is about.
 """
 
-from collections.abc import AsyncIterator, Iterable
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
+from itertools import chain, groupby, islice
 from typing import TextIO
 
 import anyio
+import anyio.lowlevel
 
 from handrail._extras import needs_extra
 from handrail._text import MARK, exact, prose
@@ -17,10 +20,15 @@ from handrail.console._keyboard import read_line
 with needs_extra("cli"):
     import rich.console
     from rich.cells import chop_cells
+    from rich.segment import Segment, Segments
+    from rich.style import Style
     from rich.text import Text
 
 MAX_HELD = 1 << 20
 """Characters held during a question. The rest are counted, and the count is shown."""
+_BATCH = 100
+"""Rows of a question that are drawn at once. Other tasks run between two batches."""
+_MARKS = re.compile(f"({MARK})")
 
 
 class Screen:
@@ -33,7 +41,7 @@ class Screen:
         self._one_question = anyio.Lock()
         self._held: list[tuple[str, str, bool]] | None = None
         self._held_size = 0
-        self._rows = 0
+        self._quoted: list[tuple[Iterable[str], str]] = []
 
     @property
     def can_ask(self) -> bool:
@@ -74,7 +82,7 @@ class Screen:
         """Wait for the terminal, and keep it for the block."""
         async with self._one_question:
             held = self._held = []
-            self._held_size = self._rows = 0
+            self._held_size = 0
             try:
                 self._draw(Text.assemble("\n", ("╭─ ", "yellow"), (exact(title), "bold yellow")))
                 yield
@@ -84,32 +92,40 @@ class Screen:
                 raise
             finally:
                 self._held = None
+                self._quoted.clear()
                 lost = self._held_size - sum(len(text) for text, _, _ in held)
                 with suppress(OSError):
-                    for item in held:
-                        self._emit(*item)
+                    for (style, whole_line), run in groupby(held, lambda item: item[1:]):
+                        texts = (text for text, _, _ in run)
+                        self._emit(("\n" if whole_line else "").join(texts), style, whole_line)
                     if lost:
                         self.line(f"… more came meanwhile: {lost:,} characters are not shown", "yellow")
 
     def quote(self, lines: Iterable[str], style: str = "") -> None:
-        """Show lines in full. We fold them ourselves, so that a fold cannot pass for a line break."""
-        width = max(self._rich.width - 3, 10)
-        for line in lines:
-            for index, part in enumerate(chop_cells(exact(line), width) or [""]):
-                text = Text(part, style)
-                text.highlight_regex(MARK, "reverse")
-                self._draw(Text.assemble(("┆ " if index else "│ ", "yellow"), text))
-                self._rows += 1
+        """Show lines in full, above the next prompt."""
+        self._quoted.append((lines, style))
 
     async def ask(self, prompt: str) -> str:
         assert self._keyboard
-        if self._rows > self._rich.height - 3:
-            self.quote([f"That is {self._rows:,} lines: scroll up to read all of it."], "bold yellow")
-        self._rows = 0
+        if (rows := await self._draw_quoted()) > self._rich.height - 3:
+            self.quote([f"That is {rows:,} lines: scroll up to read all of it."], "bold yellow")
+            await self._draw_quoted()
         return await read_line(exact(prompt), self._keyboard, self._output)
 
     def conclude(self, text: str, style: str) -> None:
         self._draw(Text.assemble(("╰─ ", "yellow"), (exact(text), style), "\n"))
+
+    async def _draw_quoted(self) -> int:
+        """Returns the number of rows. They go to rich as segments, since its layout of a `Text` is slow."""
+        quoted, self._quoted = self._quoted, []
+        width = max(self._rich.width - 3, 10)
+        rows = (row for lines, style in quoted for line in lines for row in _fold(line, style, width))
+        count = 0
+        while batch := list(islice(rows, _BATCH)):
+            self._write(Segments(chain.from_iterable(batch)))
+            count += len(batch)
+            await anyio.lowlevel.checkpoint()
+        return count
 
     def _draw(self, text: Text) -> None:
         self._end_line()
@@ -120,10 +136,21 @@ class Screen:
             self._open_line = None
             self._write(Text(), "\n")
 
-    def _write(self, text: Text, end: str = "") -> None:
+    def _write(self, text: Text | Segments, end: str = "") -> None:
         # Left to write by itself, rich would exit the process on a broken pipe.
         with self._rich.capture() as capture:
             self._rich.print(text, end=end)
         encoding = self._rich.encoding
         self._output.write(capture.get().encode(encoding, "backslashreplace").decode(encoding))
         self._output.flush()
+
+
+def _fold(line: str, style: str, width: int) -> Iterator[list[Segment]]:
+    """The rows of a quoted line. We fold it ourselves, so that a fold cannot pass for a line break."""
+    styles = Style.parse(style), Style.parse(f"{style} reverse")
+    for index, part in enumerate(chop_cells(exact(line), width) or [""]):
+        yield [
+            Segment("┆ " if index else "│ ", Style.parse("yellow")),
+            *(Segment(piece, styles[place % 2]) for place, piece in enumerate(_MARKS.split(part))),
+            Segment.line(),
+        ]
