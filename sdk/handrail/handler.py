@@ -5,7 +5,7 @@ import inspect
 import typing
 import warnings
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Any, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
 from handrail.actions import Action
 from handrail.events import (
@@ -29,7 +29,7 @@ from handrail.responses import (
     UserInputResponse,
 )
 from handrail.results import Settlement, TurnResult
-from handrail.tools import Tool, tool
+from handrail.tools import Tool, _TypedTool, tool
 from handrail.updates import SessionUpdateEvent
 
 METHODS: dict[type, str] = {
@@ -152,6 +152,7 @@ class Handler:
 AnyHandler: TypeAlias = Handler | Callable[[HandlerEvent], Awaitable[HandlerResponse | None]]
 
 E = TypeVar("E")
+P = ParamSpec("P")
 R = TypeVar("R")
 E_co = TypeVar("E_co", covariant=True)
 R_co = TypeVar("R_co", covariant=True)
@@ -201,11 +202,11 @@ class Callbacks(Handler):
         return register
 
     @overload
-    def tool(self, function: Callable[..., Any], /) -> Tool: ...
+    def tool(self, function: Callable[P, R], /) -> _TypedTool[Callable[P, R]]: ...
     @overload
     def tool(
         self, /, *, name: str | None = None, description: str | None = None, needs_approval: bool = False
-    ) -> Callable[[Callable[..., Any]], Tool]: ...
+    ) -> Callable[[Callable[P, R]], _TypedTool[Callable[P, R]]]: ...
     def tool(
         self,
         function: Callable[..., Any] | None = None,

@@ -8,7 +8,7 @@ import typing
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import MethodType, SimpleNamespace
-from typing import Annotated, Any, Self, overload
+from typing import TYPE_CHECKING, Annotated, Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
 import anyio
 import anyio.to_thread
@@ -20,6 +20,11 @@ from handrail.errors import ToolError
 from handrail.responses import Blob, ToolResponse
 
 log = logging.getLogger("handrail")
+
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+F_co = TypeVar("F_co", covariant=True)
 
 _SECTION = re.compile(
     r"^(?:(?:Args|Arguments|Parameters|Returns|Raises):$|\w+\n-{3,}$|:(?:param|returns?|raises)\b)", re.M
@@ -102,12 +107,39 @@ def _as_response(result: Any) -> ToolResponse:
     return ToolResponse(text="Done." if result is None else _json.encode(result).decode())
 
 
+class _Method(Protocol[P, R_co]):
+    """Takes `self` first. That name is what makes a tool bind to an instance."""
+
+    def __call__(_, /, self: Any, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+
+class _TypedTool(Tool, Generic[F_co]):
+    """A `FunctionTool` as type checkers see it: a `Tool` that has its function's signature.
+
+    It is generic in the whole function. With a `ParamSpec`, mypy takes a list of tools for a `list[object]`.
+    """
+
+    if TYPE_CHECKING:
+
+        def __call__(self: "_TypedTool[Callable[P, R]]", /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+        @overload
+        def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+        @overload
+        def __get__(
+            self: "_TypedTool[_Method[P, R]]", instance: object, owner: type | None = None
+        ) -> "_TypedTool[Callable[P, R]]": ...
+        @overload
+        def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+        def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+
+
 @overload
-def tool(function: Callable[..., Any], /) -> Tool: ...
+def tool(function: Callable[P, R], /) -> _TypedTool[Callable[P, R]]: ...
 @overload
 def tool(
     *, name: str | None = None, description: str | None = None, needs_approval: bool = False
-) -> Callable[[Callable[..., Any]], Tool]: ...
+) -> Callable[[Callable[P, R]], _TypedTool[Callable[P, R]]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,

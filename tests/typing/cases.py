@@ -22,11 +22,13 @@ from handrail import (
     PermissionRequest,
     PermissionResponse,
     SessionEvent,
+    Tool,
     ToolInvocation,
     ToolResponse,
     UserInput,
     UserInputResponse,
     actions,
+    tool,
     updates,
 )
 
@@ -127,3 +129,76 @@ async def sessions() -> None:
         assert_type(turn.result.output, list[int])
         # A plain function gets every event, so it must take them all.
         await agent.open_session(permit)  # type: ignore[arg-type]
+
+
+@tool
+def add(a: int, b: int = 1) -> int:
+    return a + b
+
+
+@tool(name="find", needs_approval=True)
+async def search(query: object, *, limit: int = 5) -> list[str]:
+    return []
+
+
+@app.tool
+def now() -> float:
+    return 0.0
+
+
+@app.tool(name="shout")
+def upper(text: str) -> str:
+    return text.upper()
+
+
+class Desk(Handler):
+    borrowed = search
+
+    @tool
+    async def greet(self, name: str) -> str:
+        return name
+
+    @tool(needs_approval=True)
+    def count(self) -> int:
+        return 0
+
+    @staticmethod
+    @tool
+    def double(number: int) -> int:
+        return 2 * number
+
+
+class FrontDesk(Desk):
+    @tool
+    async def greet(self, name: str) -> str:
+        return await super().greet(name)
+
+
+async def tools_keep_their_signatures(agent: Copilot, desk: Desk) -> None:
+    assert_type(add(1, b=2), int)
+    assert_type(await search("x", limit=1), list[str])
+    assert_type(now(), float)
+    assert_type(upper(text="x"), str)
+    assert_type(await desk.greet(name="Ada"), str)
+    assert_type(await Desk.greet(desk, "Ada"), str)
+    assert_type(desk.count(), int)
+    assert_type(desk.double(1), int)
+    assert_type(Desk.double(1), int)
+    assert_type(await desk.borrowed("x"), list[str])
+    assert_type(tool(desk.greet).name, str)
+    add("1")  # type: ignore[arg-type]
+    await search("x", most=1)  # type: ignore[call-arg]
+    now(1)  # type: ignore[call-arg]
+    upper(1)  # type: ignore[arg-type]
+    await desk.greet(1)  # type: ignore[arg-type]
+
+    declared = Tool(name="ticket", description="Look up a ticket.")
+    annotated: list[Tool] = [add, search, desk.greet, declared]
+    inferred = [add, search, now, desk.greet]
+    alike = [add, desk.count]
+    mixed = [add, declared]
+    await agent.open_session(tools=[add, search, now, desk.greet, declared])
+    await agent.open_session(tools=annotated)
+    await agent.open_session(tools=inferred)
+    await agent.open_session(tools=alike)
+    await agent.open_session(tools=mixed)
