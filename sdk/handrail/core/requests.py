@@ -60,7 +60,7 @@ class Pending:
         self._line = loop.line
         self._reply = reply
         self._dismiss = dismiss
-        self._scope = anyio.CancelScope()
+        self._scope = loop.supervisor.new_scope()
         self._started = False
         self._halts = False
 

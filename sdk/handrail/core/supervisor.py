@@ -58,6 +58,8 @@ class Supervisor:
         self._broken = anyio.Event()
         self._disconnected = anyio.Event()
         self._connecting = anyio.CancelScope()
+        self.new_scope = type(self._connecting)
+        """As `anyio.CancelScope`, without finding out again which library is running."""
 
     def spawn(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
         """Run a task until the agent is closed."""

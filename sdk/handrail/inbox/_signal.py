@@ -1,13 +1,12 @@
 """An event that crosses threads, which those of anyio, asyncio and trio do not."""
 
-import asyncio
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import anyio
+
+from handrail.wire.native import way_in
 
 
 class Signal:
@@ -23,7 +22,7 @@ class Signal:
             wake()
 
     async def wait(self) -> None:
-        event, thread, call_soon = anyio.Event(), threading.get_ident(), _way_in()
+        event, thread, call_soon = anyio.Event(), threading.get_ident(), way_in()
 
         def wake() -> None:
             if threading.get_ident() == thread:
@@ -39,10 +38,3 @@ class Signal:
             await event.wait()
         finally:
             del self._waiters[wake]
-
-
-def _way_in() -> Any:
-    """The function by which another thread has the running loop call something."""
-    if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
-        return asyncio.get_running_loop().call_soon_threadsafe
-    return sys.modules["trio"].lowlevel.current_trio_token().run_sync_soon

@@ -32,23 +32,37 @@ def _asyncio_task() -> asyncio.Task[Any] | None:
     return task
 
 
+def asyncio_loop() -> asyncio.AbstractEventLoop | None:
+    """`None` on trio, even where that is a guest in asyncio's loop."""
+    task = _asyncio_task()
+    return task.get_loop() if task else None
+
+
 def _library() -> Any:
     return sys.modules["asyncio" if _asyncio_task() else "trio"]
 
 
 def clock() -> Callable[[], float]:
     """What `anyio.current_time` would call."""
-    task = _asyncio_task()
-    return task.get_loop().time if task else sys.modules["trio"].current_time
+    loop = asyncio_loop()
+    return loop.time if loop else sys.modules["trio"].current_time
+
+
+def way_in() -> Callable[[Callable[[], object]], object]:
+    """The function by which another thread has the running loop call something."""
+    loop = asyncio_loop()
+    return loop.call_soon_threadsafe if loop else _library().lowlevel.current_trio_token().run_sync_soon
 
 
 class Flag:
     """As `anyio.Event`, but it can be cleared, and it costs next to nothing until a task has to wait."""
 
-    __slots__ = ("_event", "_set")
+    __slots__ = ("_asyncio", "_event", "_futures", "_set")
 
     def __init__(self) -> None:
         self._set = False
+        self._asyncio: asyncio.AbstractEventLoop | None = None
+        self._futures: list[asyncio.Future[None]] = []
         self._event: Any = None
 
     def is_set(self) -> bool:
@@ -56,6 +70,9 @@ class Flag:
 
     def set(self) -> None:
         self._set = True
+        for future in self._futures:
+            if not future.done():
+                future.set_result(None)
         if self._event is not None:
             self._event.set()
             self._event = None
@@ -66,9 +83,18 @@ class Flag:
 
     async def wait(self) -> None:
         """Returns at once, without letting other tasks run, if the flag is set."""
-        if not self._set:
+        if self._set:
+            return
+        self._asyncio = self._asyncio or asyncio_loop()
+        if self._asyncio:
+            self._futures.append(future := self._asyncio.create_future())
+            try:
+                await future
+            finally:
+                self._futures.remove(future)
+        else:
             if self._event is None:
-                self._event = _library().Event()
+                self._event = sys.modules["trio"].Event()
             await self._event.wait()
 
 
