@@ -16,9 +16,9 @@ from anyio.abc import Process
 from handrail.errors import AgentNotFoundError, UnsupportedError
 from handrail.wire import trace
 from handrail.wire.native import Flag
+from handrail.wire.pipes import Pipes
 from handrail.wire.rpc import STREAM_ERRORS
 
-READ_BYTES = 256 << 10
 STDERR_TAIL_BYTES = 16 << 10
 TERMINATE_SECONDS = 1.0
 
@@ -30,10 +30,13 @@ def environment(env: Mapping[str, str] | None, inherit: bool) -> dict[str, str]:
 class Child:
     """A process in a session of its own. As a `Stream`, it is the process's stdin and stdout."""
 
-    def __init__(self, process: Process, mark: str) -> None:
-        assert process.stdin and process.stdout
-        self.receive = partial(process.stdout.receive, READ_BYTES)
-        self.send = process.stdin.send
+    def __init__(self, process: Process, pipes: Pipes | None, mark: str) -> None:
+        stdin, stdout = pipes or process.stdin, pipes or process.stdout
+        assert stdin and stdout
+        self.receive = stdout.receive
+        self.send = stdin.send
+        self._close_input = stdin.aclose
+        self._pipes = pipes
         self._process = process
         self._mark = mark.encode()
         self._tail = b""
@@ -47,7 +50,7 @@ class Child:
         # variable finds them again, even once the agent is dead and they have a new parent.
         mark = f"HANDRAIL_TREE_{os.urandom(8).hex().upper()}"
         try:
-            process = await anyio.open_process(argv, env={**env, mark: "1"}, cwd=cwd, start_new_session=True)
+            return cls(*await _open(argv, {**env, mark: "1"}, cwd), mark)
         except NotImplementedError:
             raise UnsupportedError(
                 "This event loop cannot start subprocesses. On Windows, use asyncio's default "
@@ -55,7 +58,6 @@ class Child:
             ) from None
         except OSError as error:
             raise AgentNotFoundError(f"Cannot start {argv[0]}: {error.strerror}.") from error
-        return cls(process, mark)
 
     @property
     def pid(self) -> int:
@@ -89,10 +91,9 @@ class Child:
 
     async def aclose(self) -> None:
         """Close stdin, which asks an agent to exit."""
-        assert self._process.stdin
         self._note_descendants()
         with suppress(*STREAM_ERRORS):
-            await self._process.stdin.aclose()
+            await self._close_input()
 
     async def end(self, grace: float) -> None:
         """Give the process `grace` seconds, then terminate it, then kill it and all that it started."""
@@ -104,6 +105,8 @@ class Child:
         self.kill()
         with anyio.move_on_after(0.2):
             await self._drained.wait()  # asyncio lets go of a process only once it has seen its pipes end
+        if self._pipes:
+            self._pipes.close()
         with anyio.move_on_after(0.2), suppress(*STREAM_ERRORS):
             await self._process.aclose()
 
@@ -137,6 +140,21 @@ class Child:
             for pid in found:
                 found += children.pop(pid, ())
             self._descendants |= {pid: starts[pid] for pid in found if pid in starts}
+
+
+async def _open(
+    argv: Sequence[str], env: Mapping[str, str], cwd: Path | None
+) -> tuple[Process, Pipes | None]:
+    start = partial(anyio.open_process, argv, env=env, cwd=cwd, start_new_session=True)
+    if os.name == "nt":
+        return await start(), None
+    pipes = Pipes()
+    with pipes.theirs[0] as stdin, pipes.theirs[1] as stdout:
+        try:
+            return await start(stdin=stdin, stdout=stdout), pipes
+        except BaseException:
+            pipes.close()
+            raise
 
 
 def _proc(pid: int, name: str) -> bytes:
