@@ -24,7 +24,9 @@ def test_any_split_gives_the_same_frames(kind):
         frames = ["".join(generator.choices(words, k=generator.randint(1, 4))).encode() for _ in range(6)]
         framer = kind(1000)
         stream = b"".join(generator.choice(noise) + framer.pack(frame) for frame in frames)
-        assert [frame for piece in pieces(stream, generator) for frame in framer.feed(piece)] == frames
+        found = [frame for piece in pieces(stream, generator) for frame in framer.feed(piece)]
+        assert found == frames
+        assert {type(frame) for frame in found} == {bytes}
 
 
 def test_headers_in_any_case_and_order():

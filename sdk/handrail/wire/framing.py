@@ -1,8 +1,10 @@
 """Cuts a byte stream into frames, without I/O. Time is linear however the stream is split."""
 
+import functools
+import io
 import logging
 import re
-from typing import Protocol, cast
+from typing import Protocol
 
 from handrail.errors import ProtocolError
 from handrail.wire import trace
@@ -10,7 +12,6 @@ from handrail.wire import trace
 log = logging.getLogger("handrail")
 
 MAX_HEADER_BYTES = 1 << 20
-_USUAL_HEADER = re.compile(rb"Content-Length: (\d{1,18})\r\n\r\n").match
 # Not anchored at the start: stray output need not end with a newline.
 _LENGTH = re.compile(rb"content-length:[ \t]*(\d{1,100})\s*$", re.I).search
 
@@ -29,17 +30,23 @@ def too_large(limit: int) -> ProtocolError:
     )
 
 
+@functools.lru_cache(4096)
+def _usual_length(line: bytes) -> int:
+    found = re.fullmatch(rb"Content-Length: (\d+)\r\n", line)
+    return int(found[1]) if found else 0
+
+
 class _Partial:
     """Holds the start of something whose end has not arrived."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._start = bytearray()
+        self._start = io.BytesIO()
 
     def _complete(self, end: bytes) -> bytes:
-        whole, self._start = self._start, bytearray()
-        whole += end
-        return cast("bytes", whole)  # it reads the same, and a copy of a large frame is dear
+        whole, self._start = self._start, io.BytesIO()
+        whole.write(end)
+        return whole.getvalue()  # which makes no copy
 
 
 class LineFramer(_Partial):
@@ -47,12 +54,12 @@ class LineFramer(_Partial):
 
     def feed(self, chunk: bytes) -> list[bytes]:
         lines = chunk.split(b"\n")
-        if len(self._start) + len(lines[0]) > self._limit or max(map(len, lines)) > self._limit:
+        if self._start.tell() + len(lines[0]) > self._limit or max(map(len, lines)) > self._limit:
             raise too_large(self._limit)
         rest = lines.pop()
-        if lines and self._start:
+        if lines and self._start.tell():
             lines[0] = self._complete(lines[0])
-        self._start += rest
+        self._start.write(rest)
         return [line for line in lines if line and not line.isspace()]
 
     def pack(self, frame: bytes) -> bytes:
@@ -70,27 +77,33 @@ class HeaderFramer(_Partial):
         at, size = 0, len(chunk)
         while True:
             if self._length is not None:
-                end = at + self._length - len(self._start)
+                end = at + self._length - self._start.tell()
                 if end > size:
-                    self._start += chunk[at:]
+                    self._start.write(chunk[at:])
                     return frames
                 frames.append(self._complete(chunk[at:end]))
                 at, self._length = end, None
-            if not self._start and self._announced is None:
-                while header := _USUAL_HEADER(chunk, at):
-                    start, length = header.end(), int(header[1])
-                    if start + length > size or length > self._limit:
-                        break
-                    at = start + length
-                    frames.append(chunk[start:at])
+            if not self._start.tell() and self._announced is None:
+                at = self._take_usual(chunk, at, frames)
             end = chunk.find(b"\n", at)
-            if len(self._start) + (size if end < 0 else end) - at > MAX_HEADER_BYTES:
+            if self._start.tell() + (size if end < 0 else end) - at > MAX_HEADER_BYTES:
                 raise ProtocolError(f"The agent sent a header over the limit of {MAX_HEADER_BYTES} bytes.")
             if end < 0:
-                self._start += chunk[at:]
+                self._start.write(chunk[at:])
                 return frames
             self._read_header(self._complete(chunk[at:end]))
             at = end + 1
+
+    def _take_usual(self, chunk: bytes, at: int, frames: list[bytes]) -> int:
+        """Take whole frames for as long as they have the usual header. Returns where they end."""
+        source, limit = io.BytesIO(chunk), self._limit
+        source.seek(at)
+        while (length := _usual_length(source.readline(30))) and source.read(2) == b"\r\n":
+            if length > limit or len(frame := source.read(length)) < length:
+                break
+            frames.append(frame)
+            at = source.tell()
+        return at
 
     def _read_header(self, line: bytes) -> None:
         if not line.strip():
