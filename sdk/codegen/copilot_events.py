@@ -33,6 +33,10 @@ from typing import Any
 
 import msgspec
 '''
+_BASE = '''\
+class _Payload(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    """Decoded JSON holds no cycles, so the garbage collector need not look at it."""
+'''
 
 
 class Generator:
@@ -51,7 +55,7 @@ class Generator:
 
     def source(self) -> str:
         names = sorted(self.classes)
-        parts = [_HEADER, f"__all__ = {names!r}", *(self.classes[name] for name in names)]
+        parts = [_HEADER, f"__all__ = {names!r}", _BASE, *(self.classes[name] for name in names)]
         table = "".join(f"{event_type!r}: {name}," for event_type, name in sorted(self.payloads.items()))
         return "\n".join([*parts, f"PAYLOADS: dict[str, type] = {{{table}}}\n"])
 
@@ -109,7 +113,7 @@ class Generator:
             if len(shape) > 1:
                 required = required and all("const" in node for node in nodes)
             lines.append(_field(key, self.annotation(nodes, name + _pascal(key)), required))
-        head = f'class {name}(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):'
+        head = f"class {name}(_Payload, frozen=True, kw_only=True):"
         self.classes[name] = "\n    ".join([head, *(lines or ["pass"])])
 
 

@@ -75,7 +75,7 @@ class TurnUsageTotals(Struct, frozen=True, kw_only=True):
     usage_by_provider: tuple[ProviderUsage, ...] = ()
 
 
-class _Update(Struct, frozen=True, kw_only=True, tag_field="type"):
+class _Update(Struct, frozen=True, kw_only=True, gc=False, tag_field="type"):
     session_id: str
 
 

@@ -303,11 +303,15 @@ __all__ = [
 ]
 
 
-class AbortData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class _Payload(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    """Decoded JSON holds no cycles, so the garbage collector need not look at it."""
+
+
+class AbortData(_Payload, frozen=True, kw_only=True):
     reason: str
 
 
-class AgentInterruptedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AgentInterruptedData(_Payload, frozen=True, kw_only=True):
     activity: str
     elapsed_ms: float
     turn: int
@@ -323,7 +327,7 @@ class AgentInterruptedData(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     interrupted_agent_count: int | None = None
 
 
-class AssistantFusionPhaseActivityData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantFusionPhaseActivityData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     phase_id: str
     phase_kind: str
@@ -335,7 +339,7 @@ class AssistantFusionPhaseActivityData(msgspec.Struct, frozen=True, kw_only=True
     tool_call_id: str | None = None
 
 
-class AssistantFusionPhaseCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantFusionPhaseCompletedData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     phase_id: str
     phase_kind: str
@@ -354,7 +358,7 @@ class AssistantFusionPhaseCompletedData(msgspec.Struct, frozen=True, kw_only=Tru
     ended_with_background_work: bool | None = None
 
 
-class AssistantFusionPhaseFailedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantFusionPhaseFailedData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     phase_id: str
     phase_kind: str
@@ -370,7 +374,7 @@ class AssistantFusionPhaseFailedData(msgspec.Struct, frozen=True, kw_only=True, 
     degraded_to_phase_id: str | None = None
 
 
-class AssistantFusionPhaseStartedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantFusionPhaseStartedData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     phase_id: str
     phase_kind: str
@@ -381,15 +385,15 @@ class AssistantFusionPhaseStartedData(msgspec.Struct, frozen=True, kw_only=True,
     reasoning_effort: str | None = None
 
 
-class AssistantIdleData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantIdleData(_Payload, frozen=True, kw_only=True):
     aborted: bool | None = None
 
 
-class AssistantIntentData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantIntentData(_Payload, frozen=True, kw_only=True):
     intent: str
 
 
-class AssistantMessageData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantMessageData(_Payload, frozen=True, kw_only=True):
     message_id: str
     originating_message_id: str | None = None
     model: str | None = None
@@ -418,19 +422,19 @@ class AssistantMessageData(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     fusion: FusionAttribution | None = None
 
 
-class AssistantMessageDeltaData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantMessageDeltaData(_Payload, frozen=True, kw_only=True):
     message_id: str
     delta_content: str
     parent_tool_call_id: str | None = None
 
 
-class AssistantMessageReasoningBlocks(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantMessageReasoningBlocks(_Payload, frozen=True, kw_only=True):
     provider: str
     blocks: list[Any] | None = None
     ordered_blocks: list[Any] | None = None
 
 
-class AssistantMessageServerTools(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantMessageServerTools(_Payload, frozen=True, kw_only=True):
     provider: str
     items: list[Any] | None = None
     function_call_namespaces: dict[str, str] | None = None
@@ -438,12 +442,12 @@ class AssistantMessageServerTools(msgspec.Struct, frozen=True, kw_only=True, ren
     advisor_model: str | None = None
 
 
-class AssistantMessageStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantMessageStartData(_Payload, frozen=True, kw_only=True):
     message_id: str
     phase: str | None = None
 
 
-class AssistantMessageToolRequest(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantMessageToolRequest(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     name: str
     arguments: Any = None
@@ -455,65 +459,65 @@ class AssistantMessageToolRequest(msgspec.Struct, frozen=True, kw_only=True, ren
     caller: AssistantMessageToolRequestCaller | None = None
 
 
-class AssistantMessageToolRequestCaller(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantMessageToolRequestCaller(_Payload, frozen=True, kw_only=True):
     type: str
     caller_id: str
 
 
-class AssistantReasoningData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantReasoningData(_Payload, frozen=True, kw_only=True):
     reasoning_id: str
     content: str
     rte: bool | None = None
 
 
-class AssistantReasoningDeltaData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantReasoningDeltaData(_Payload, frozen=True, kw_only=True):
     reasoning_id: str
     delta_content: str
 
 
-class AssistantServerToolProgressData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantServerToolProgressData(_Payload, frozen=True, kw_only=True):
     output_index: int
     kind: str
     status: str
 
 
-class AssistantStreamingDeltaData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantStreamingDeltaData(_Payload, frozen=True, kw_only=True):
     total_response_size_bytes: int
 
 
-class AssistantToolCallDeltaData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantToolCallDeltaData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     tool_name: str | None = None
     tool_type: str | None = None
     input_delta: str
 
 
-class AssistantTurnEndData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantTurnEndData(_Payload, frozen=True, kw_only=True):
     turn_id: str
     model: str | None = None
     parent_tool_call_id: str | None = None
 
 
-class AssistantTurnRetryData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantTurnRetryData(_Payload, frozen=True, kw_only=True):
     turn_id: str
     model: str | None = None
     reason: str | None = None
 
 
-class AssistantTurnStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantTurnStartData(_Payload, frozen=True, kw_only=True):
     turn_id: str
     model: str | None = None
     interaction_id: str | None = None
     parent_tool_call_id: str | None = None
 
 
-class AssistantUsageCopilotUsage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantUsageCopilotUsage(_Payload, frozen=True, kw_only=True):
     model: str | None = None
     token_details: list[AssistantUsageCopilotUsageTokenDetail] | None = None
     total_nano_aiu: float
 
 
-class AssistantUsageCopilotUsageTokenDetail(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantUsageCopilotUsageTokenDetail(_Payload, frozen=True, kw_only=True):
     batch_size: int
     cost_per_batch: int
     model: str | None = None
@@ -521,7 +525,7 @@ class AssistantUsageCopilotUsageTokenDetail(msgspec.Struct, frozen=True, kw_only
     token_type: str
 
 
-class AssistantUsageData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantUsageData(_Payload, frozen=True, kw_only=True):
     ai_credits_status: str | None = None
     model: str
     provider: ModelProviderRef | None = None
@@ -590,7 +594,7 @@ class AssistantUsageData(msgspec.Struct, frozen=True, kw_only=True, rename="came
     fusion: FusionAttribution | None = None
 
 
-class AssistantUsageQuotaSnapshot(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AssistantUsageQuotaSnapshot(_Payload, frozen=True, kw_only=True):
     is_unlimited_entitlement: bool
     entitlement_requests: int
     used_requests: int
@@ -604,7 +608,7 @@ class AssistantUsageQuotaSnapshot(msgspec.Struct, frozen=True, kw_only=True, ren
     overage_entitlement: float | None = None
 
 
-class Attachment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class Attachment(_Payload, frozen=True, kw_only=True):
     type: str
     path: str | None = None
     display_name: str | None = None
@@ -643,52 +647,52 @@ class Attachment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     captured_at: str | None = None
 
 
-class AttachmentBase(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AttachmentBase(_Payload, frozen=True, kw_only=True):
     repo: GitHubRepoRef | None = None
     ref: str | None = None
     path: str | None = None
     revision: str | None = None
 
 
-class AttachmentFileLineRange(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AttachmentFileLineRange(_Payload, frozen=True, kw_only=True):
     start: int
     end: int
 
 
-class AttachmentHead(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AttachmentHead(_Payload, frozen=True, kw_only=True):
     repo: GitHubRepoRef | None = None
     ref: str | None = None
     path: str | None = None
     revision: str | None = None
 
 
-class AttachmentSelectionDetails(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AttachmentSelectionDetails(_Payload, frozen=True, kw_only=True):
     start: AttachmentSelectionDetailsStart
     end: AttachmentSelectionDetailsEnd
 
 
-class AttachmentSelectionDetailsEnd(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AttachmentSelectionDetailsEnd(_Payload, frozen=True, kw_only=True):
     line: int
     character: int
 
 
-class AttachmentSelectionDetailsStart(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AttachmentSelectionDetailsStart(_Payload, frozen=True, kw_only=True):
     line: int
     character: int
 
 
-class AutoModeSwitchCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AutoModeSwitchCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     response: str
 
 
-class AutoModeSwitchRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class AutoModeSwitchRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     error_code: str | None = None
     retry_after_seconds: int | None = None
 
 
-class CanvasRegistryChangedCanvas(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CanvasRegistryChangedCanvas(_Payload, frozen=True, kw_only=True):
     extension_id: str
     extension_name: str | None = None
     canvas_id: str
@@ -699,23 +703,23 @@ class CanvasRegistryChangedCanvas(msgspec.Struct, frozen=True, kw_only=True, ren
     actions: list[CanvasRegistryChangedCanvasAction] | None = None
 
 
-class CanvasRegistryChangedCanvasAction(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CanvasRegistryChangedCanvasAction(_Payload, frozen=True, kw_only=True):
     name: str
     description: str | None = None
     input_schema: Any = None
 
 
-class CapabilitiesChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CapabilitiesChangedData(_Payload, frozen=True, kw_only=True):
     ui: CapabilitiesChangedUI | None = None
 
 
-class CapabilitiesChangedUI(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CapabilitiesChangedUI(_Payload, frozen=True, kw_only=True):
     elicitation: bool | None = None
     mcp_apps: bool | None = None
     canvases: bool | None = None
 
 
-class CitableSource(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CitableSource(_Payload, frozen=True, kw_only=True):
     id: str
     title: str | None = None
     content: str
@@ -723,7 +727,7 @@ class CitableSource(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     path: str | None = None
 
 
-class CitationLocation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CitationLocation(_Payload, frozen=True, kw_only=True):
     type: str
     start_index: int | None = None
     end_index: int | None = None
@@ -733,14 +737,14 @@ class CitationLocation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"
     end_block: int | None = None
 
 
-class CitationReference(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CitationReference(_Payload, frozen=True, kw_only=True):
     source_id: str
     cited_text: str | None = None
     location: CitationLocation | None = None
     provider_metadata: Any = None
 
 
-class CitationSource(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CitationSource(_Payload, frozen=True, kw_only=True):
     id: str
     provider: str
     title: str | None = None
@@ -748,43 +752,43 @@ class CitationSource(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     path: str | None = None
 
 
-class CitationSpan(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CitationSpan(_Payload, frozen=True, kw_only=True):
     start_index: int
     end_index: int
     references: list[CitationReference]
 
 
-class Citations(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class Citations(_Payload, frozen=True, kw_only=True):
     sources: list[CitationSource]
     spans: list[CitationSpan]
 
 
-class CommandCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CommandCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
 
 
-class CommandExecuteData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CommandExecuteData(_Payload, frozen=True, kw_only=True):
     request_id: str
     command: str
     command_name: str
     args: str
 
 
-class CommandQueuedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CommandQueuedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     command: str
 
 
-class CommandsChangedCommand(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CommandsChangedCommand(_Payload, frozen=True, kw_only=True):
     name: str
     description: str | None = None
 
 
-class CommandsChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CommandsChangedData(_Payload, frozen=True, kw_only=True):
     commands: list[CommandsChangedCommand]
 
 
-class CompactionCompleteCompactionTokensUsed(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CompactionCompleteCompactionTokensUsed(_Payload, frozen=True, kw_only=True):
     request_count: int | None = None
     ai_credits_status: str | None = None
     provider: ModelProviderRef | None = None
@@ -798,17 +802,13 @@ class CompactionCompleteCompactionTokensUsed(msgspec.Struct, frozen=True, kw_onl
     model: str | None = None
 
 
-class CompactionCompleteCompactionTokensUsedCopilotUsage(
-    msgspec.Struct, frozen=True, kw_only=True, rename="camel"
-):
+class CompactionCompleteCompactionTokensUsedCopilotUsage(_Payload, frozen=True, kw_only=True):
     model: str | None = None
     token_details: list[CompactionCompleteCompactionTokensUsedCopilotUsageTokenDetail] | None = None
     total_nano_aiu: float
 
 
-class CompactionCompleteCompactionTokensUsedCopilotUsageTokenDetail(
-    msgspec.Struct, frozen=True, kw_only=True, rename="camel"
-):
+class CompactionCompleteCompactionTokensUsedCopilotUsageTokenDetail(_Payload, frozen=True, kw_only=True):
     batch_size: int
     cost_per_batch: int
     model: str | None = None
@@ -816,19 +816,19 @@ class CompactionCompleteCompactionTokensUsedCopilotUsageTokenDetail(
     token_type: str
 
 
-class CompletionReceiptEventRange(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CompletionReceiptEventRange(_Payload, frozen=True, kw_only=True):
     start_event_id: str
     end_event_id: str
 
 
-class CompletionReceiptFinalTool(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CompletionReceiptFinalTool(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     tool_name: str | None = None
     status: str
     exit_code: int | None = None
 
 
-class CustomAgentsUpdatedAgent(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class CustomAgentsUpdatedAgent(_Payload, frozen=True, kw_only=True):
     id: str
     name: str
     display_name: str
@@ -842,13 +842,13 @@ class CustomAgentsUpdatedAgent(msgspec.Struct, frozen=True, kw_only=True, rename
     model_policy: str | None = None
 
 
-class ElicitationCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ElicitationCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     action: str | None = None
     content: dict[str, Any] | None = None
 
 
-class ElicitationRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ElicitationRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     tool_call_id: str | None = None
     elicitation_source: str | None = None
@@ -858,13 +858,13 @@ class ElicitationRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename
     url: str | None = None
 
 
-class ElicitationRequestedSchema(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ElicitationRequestedSchema(_Payload, frozen=True, kw_only=True):
     type: str
     properties: dict[str, Any]
     required: list[str] | None = None
 
 
-class ExitPlanModeCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ExitPlanModeCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     approved: bool | None = None
     selected_action: str | None = None
@@ -872,7 +872,7 @@ class ExitPlanModeCompletedData(msgspec.Struct, frozen=True, kw_only=True, renam
     feedback: str | None = None
 
 
-class ExitPlanModeRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ExitPlanModeRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     summary: str
     plan_content: str
@@ -881,18 +881,18 @@ class ExitPlanModeRequestedData(msgspec.Struct, frozen=True, kw_only=True, renam
     model: str | None = None
 
 
-class ExtensionsLoadedExtension(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ExtensionsLoadedExtension(_Payload, frozen=True, kw_only=True):
     id: str
     name: str
     source: str
     status: str
 
 
-class ExternalToolCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ExternalToolCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
 
 
-class ExternalToolRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ExternalToolRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     session_id: str
     tool_call_id: str
@@ -904,7 +904,7 @@ class ExternalToolRequestedData(msgspec.Struct, frozen=True, kw_only=True, renam
     tracestate: str | None = None
 
 
-class FusionAttribution(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class FusionAttribution(_Payload, frozen=True, kw_only=True):
     has_user_steering: bool | None = None
     fusion_id: str
     commit_id: str | None = None
@@ -919,25 +919,25 @@ class FusionAttribution(msgspec.Struct, frozen=True, kw_only=True, rename="camel
     source_phase_id: str | None = None
 
 
-class FusionCritic(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class FusionCritic(_Payload, frozen=True, kw_only=True):
     phase_id: str
     model: str
     reasoning_effort: str | None = None
 
 
-class FusionFollowUpRecommendation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class FusionFollowUpRecommendation(_Payload, frozen=True, kw_only=True):
     user_turn: str
     compaction_turn: str
 
 
-class FusionPhasePlanStep(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class FusionPhasePlanStep(_Payload, frozen=True, kw_only=True):
     kind: str
     role: str
     scope: str
     conditional: bool
 
 
-class FusionPhaseUsage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class FusionPhaseUsage(_Payload, frozen=True, kw_only=True):
     request_count: int
     input_tokens: int
     output_tokens: int
@@ -946,14 +946,14 @@ class FusionPhaseUsage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"
     total_nano_aiu: float
 
 
-class FusionScores(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class FusionScores(_Payload, frozen=True, kw_only=True):
     reasoning: float
     code_gen: float
     debugging: float
     tool_use: float
 
 
-class FusionStagedTerminal(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class FusionStagedTerminal(_Payload, frozen=True, kw_only=True):
     assistant_message: Any
     tool_name: str
     tool_call_id: str
@@ -961,31 +961,31 @@ class FusionStagedTerminal(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     phase_id: str
 
 
-class GitHubMcpToolConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class GitHubMcpToolConfig(_Payload, frozen=True, kw_only=True):
     enable_all_tools: bool | None = None
     additional_toolsets: list[str] | None = None
     additional_tools: list[str] | None = None
     enable_insiders_mode: bool | None = None
 
 
-class GitHubRepoRef(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class GitHubRepoRef(_Payload, frozen=True, kw_only=True):
     id: int | None = None
     name: str
     owner: str
 
 
-class HandoffRepository(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HandoffRepository(_Payload, frozen=True, kw_only=True):
     owner: str
     name: str
     branch: str | None = None
 
 
-class HeaderEntry(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HeaderEntry(_Payload, frozen=True, kw_only=True):
     name: str
     value: str
 
 
-class HookEndData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HookEndData(_Payload, frozen=True, kw_only=True):
     hook_invocation_id: str
     hook_type: str
     output: Any = None
@@ -994,32 +994,32 @@ class HookEndData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     parent_tool_call_id: str | None = None
 
 
-class HookEndError(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HookEndError(_Payload, frozen=True, kw_only=True):
     message: str
     stack: str | None = None
     source: str | None = None
 
 
-class HookProgressData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HookProgressData(_Payload, frozen=True, kw_only=True):
     message: str
     temporary: bool | None = None
 
 
-class HookStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HookStartData(_Payload, frozen=True, kw_only=True):
     hook_invocation_id: str
     hook_type: str
     input: Any = None
     parent_tool_call_id: str | None = None
 
 
-class HumanResponseRecordedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HumanResponseRecordedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     tool_call_id: str | None = None
     actor: str
     response: HumanResponseRecordedResponse
 
 
-class HumanResponseRecordedResponse(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class HumanResponseRecordedResponse(_Payload, frozen=True, kw_only=True):
     content: dict[str, Any] | None = None
     message: str | None = None
     requested_schema: ElicitationRequestedSchema | None = None
@@ -1039,12 +1039,12 @@ class HumanResponseRecordedResponse(msgspec.Struct, frozen=True, kw_only=True, r
     feedback: str | None = None
 
 
-class ManagedPermissionsContext(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ManagedPermissionsContext(_Payload, frozen=True, kw_only=True):
     permissions: Any = None
     fail_closed: bool
 
 
-class McpAppToolCallCompleteData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpAppToolCallCompleteData(_Payload, frozen=True, kw_only=True):
     server_name: str
     tool_name: str
     arguments: dict[str, Any] | None = None
@@ -1055,49 +1055,49 @@ class McpAppToolCallCompleteData(msgspec.Struct, frozen=True, kw_only=True, rena
     tool_meta: McpAppToolCallCompleteToolMeta | None = None
 
 
-class McpAppToolCallCompleteError(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpAppToolCallCompleteError(_Payload, frozen=True, kw_only=True):
     message: str
 
 
-class McpAppToolCallCompleteToolMeta(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpAppToolCallCompleteToolMeta(_Payload, frozen=True, kw_only=True):
     ui: McpAppToolCallCompleteToolMetaUI | None = None
 
 
-class McpAppToolCallCompleteToolMetaUI(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpAppToolCallCompleteToolMetaUI(_Payload, frozen=True, kw_only=True):
     resource_uri: str | None = None
     visibility: list[str] | None = None
 
 
-class McpHeadersRefreshCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpHeadersRefreshCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     outcome: str
 
 
-class McpHeadersRefreshRequiredData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpHeadersRefreshRequiredData(_Payload, frozen=True, kw_only=True):
     request_id: str
     server_name: str
     server_url: str
     reason: str
 
 
-class McpOauthCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpOauthCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     outcome: str
 
 
-class McpOauthHttpResponse(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpOauthHttpResponse(_Payload, frozen=True, kw_only=True):
     status_code: int
     headers: list[HeaderEntry]
     body: str | None = None
 
 
-class McpOauthRecoveryCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpOauthRecoveryCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     server_name: str
     outcome: str
 
 
-class McpOauthRequiredData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpOauthRequiredData(_Payload, frozen=True, kw_only=True):
     request_id: str
     server_name: str
     server_url: str
@@ -1109,7 +1109,7 @@ class McpOauthRequiredData(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     runtime_refresh_supported: bool | None = None
 
 
-class McpOauthRequiredStaticClientConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpOauthRequiredStaticClientConfig(_Payload, frozen=True, kw_only=True):
     client_id: str
     client_secret: str | None = None
     public_client: bool | None = None
@@ -1117,25 +1117,25 @@ class McpOauthRequiredStaticClientConfig(msgspec.Struct, frozen=True, kw_only=Tr
     scope: str | None = None
 
 
-class McpOauthWWWAuthenticateParams(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpOauthWWWAuthenticateParams(_Payload, frozen=True, kw_only=True):
     resource_metadata_url: str | None = None
     scope: str | None = None
     error: str | None = None
 
 
-class McpPromptsListChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpPromptsListChangedData(_Payload, frozen=True, kw_only=True):
     server_name: str
 
 
-class McpResourcesListChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpResourcesListChangedData(_Payload, frozen=True, kw_only=True):
     server_name: str
 
 
-class McpServerMetadata(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpServerMetadata(_Payload, frozen=True, kw_only=True):
     instructions: str | None
 
 
-class McpServersLoadedServer(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpServersLoadedServer(_Payload, frozen=True, kw_only=True):
     name: str
     status: str
     source: str | None = None
@@ -1147,11 +1147,11 @@ class McpServersLoadedServer(msgspec.Struct, frozen=True, kw_only=True, rename="
     plugin_version: str | None = None
 
 
-class McpToolsListChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class McpToolsListChangedData(_Payload, frozen=True, kw_only=True):
     server_name: str
 
 
-class ModelCallFailureData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ModelCallFailureData(_Payload, frozen=True, kw_only=True):
     model: str | None = None
     parent_tool_call_id: str | None = None
     initiator: str | None = None
@@ -1197,7 +1197,7 @@ class ModelCallFailureData(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     fusion: FusionAttribution | None = None
 
 
-class ModelCallFailureRequestFingerprint(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ModelCallFailureRequestFingerprint(_Payload, frozen=True, kw_only=True):
     message_count: int
     tool_result_message_count: int
     tool_call_count: int
@@ -1213,13 +1213,13 @@ class ModelCallFailureRequestFingerprint(msgspec.Struct, frozen=True, kw_only=Tr
     last_message_role: str | None = None
 
 
-class ModelCallFinalResultData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ModelCallFinalResultData(_Payload, frozen=True, kw_only=True):
     model: str
     is_byok: bool | None = None
     result: str
 
 
-class ModelCallFinishedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ModelCallFinishedData(_Payload, frozen=True, kw_only=True):
     turn_id: str
     interaction_id: str | None = None
     dispatch_duration_ms: float
@@ -1228,7 +1228,7 @@ class ModelCallFinishedData(msgspec.Struct, frozen=True, kw_only=True, rename="c
     edit_classifier_version: int
 
 
-class ModelCallStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ModelCallStartData(_Payload, frozen=True, kw_only=True):
     turn_id: str
     model: str | None = None
     previous_response_id: str | None = None
@@ -1236,29 +1236,29 @@ class ModelCallStartData(msgspec.Struct, frozen=True, kw_only=True, rename="came
     parent_tool_call_id: str | None = None
 
 
-class ModelProviderRef(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ModelProviderRef(_Payload, frozen=True, kw_only=True):
     id: str
     label: str
     kind: str
 
 
-class PendingMessagesModifiedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PendingMessagesModifiedData(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class PermissionApprovalEvaluation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionApprovalEvaluation(_Payload, frozen=True, kw_only=True):
     reason_code: str
     judge_status: str
     evaluation_stage: str
     judge_attempted: bool | None = None
 
 
-class PermissionAssentDetectedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionAssentDetectedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     turn_index: int
 
 
-class PermissionAssistedApproval(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionAssistedApproval(_Payload, frozen=True, kw_only=True):
     evaluation_id: str | None = None
     evaluation: PermissionApprovalEvaluation | None = None
     recommendation: str
@@ -1267,14 +1267,14 @@ class PermissionAssistedApproval(msgspec.Struct, frozen=True, kw_only=True, rena
     failure_reason: str | None = None
 
 
-class PermissionCarriedForwardData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionCarriedForwardData(_Payload, frozen=True, kw_only=True):
     request_id: str
     tool_call_id: str
     record_id: str
     decision_source: str
 
 
-class PermissionCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     tool_call_id: str | None = None
     recovery_episode_id: str | None = None
@@ -1283,7 +1283,7 @@ class PermissionCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename=
     decision_source: str | None = None
 
 
-class PermissionContextualAuthorizationData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionContextualAuthorizationData(_Payload, frozen=True, kw_only=True):
     record_id: str
     request_id: str
     turn_index: int
@@ -1292,7 +1292,7 @@ class PermissionContextualAuthorizationData(msgspec.Struct, frozen=True, kw_only
     span_end: int
 
 
-class PermissionMessageAuthorizationData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionMessageAuthorizationData(_Payload, frozen=True, kw_only=True):
     record_id: str
     turn_index: int
     polarity: str
@@ -1304,16 +1304,16 @@ class PermissionMessageAuthorizationData(msgspec.Struct, frozen=True, kw_only=Tr
     world: Any = None
 
 
-class PermissionMessageAuthorizationDegradedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionMessageAuthorizationDegradedData(_Payload, frozen=True, kw_only=True):
     turn_index: int
 
 
-class PermissionMessageAuthorizationReadData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionMessageAuthorizationReadData(_Payload, frozen=True, kw_only=True):
     turn_index: int
     activates_extraction: bool | None = None
 
 
-class PermissionPromptRequest(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionPromptRequest(_Payload, frozen=True, kw_only=True):
     kind: str
     tool_call_id: str | None = None
     full_command_text: str | None = None
@@ -1372,7 +1372,7 @@ class PermissionPromptRequest(msgspec.Struct, frozen=True, kw_only=True, rename=
     environment_variables: list[str] | None = None
 
 
-class PermissionRecoveryAttempt(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRecoveryAttempt(_Payload, frozen=True, kw_only=True):
     attempt_id: str
     tool_call_id: str | None = None
     permission_kind: str
@@ -1383,7 +1383,7 @@ class PermissionRecoveryAttempt(msgspec.Struct, frozen=True, kw_only=True, renam
     ordinal: int
 
 
-class PermissionRecoveryData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRecoveryData(_Payload, frozen=True, kw_only=True):
     episode_id: str
     owner_session_id: str | None = None
     owner_agent_id: str | None = None
@@ -1394,7 +1394,7 @@ class PermissionRecoveryData(msgspec.Struct, frozen=True, kw_only=True, rename="
     attempts: list[PermissionRecoveryAttempt]
 
 
-class PermissionRequest(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRequest(_Payload, frozen=True, kw_only=True):
     kind: str
     tool_call_id: str | None = None
     managed_approval_required: bool | None = None
@@ -1459,21 +1459,21 @@ class PermissionRequest(msgspec.Struct, frozen=True, kw_only=True, rename="camel
     environment_variables: list[str] | None = None
 
 
-class PermissionRequestShellCommand(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRequestShellCommand(_Payload, frozen=True, kw_only=True):
     identifier: str
     read_only: bool
 
 
-class PermissionRequestShellCommandSegment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRequestShellCommandSegment(_Payload, frozen=True, kw_only=True):
     identifier: str
     full_command_text: str
 
 
-class PermissionRequestShellPossibleUrl(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRequestShellPossibleUrl(_Payload, frozen=True, kw_only=True):
     url: str
 
 
-class PermissionRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     permission_request: PermissionRequest
     prompt_request: PermissionPromptRequest | None = None
@@ -1487,7 +1487,7 @@ class PermissionRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename=
     fusion: FusionAttribution | None = None
 
 
-class PermissionResult(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionResult(_Payload, frozen=True, kw_only=True):
     kind: str
     managed_approval_handled: bool | None = None
     directories: list[str] | None = None
@@ -1502,29 +1502,29 @@ class PermissionResult(msgspec.Struct, frozen=True, kw_only=True, rename="camel"
     interrupt: bool | None = None
 
 
-class PermissionRule(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionRule(_Payload, frozen=True, kw_only=True):
     kind: str
     argument: str | None
 
 
-class PermissionSandboxPathGrant(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionSandboxPathGrant(_Payload, frozen=True, kw_only=True):
     path: str
     denied_path: str | None = None
     access: str
     removed_readonly_paths: list[str] | None = None
 
 
-class PermissionWriteFileContent(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionWriteFileContent(_Payload, frozen=True, kw_only=True):
     path: str
     content: str
 
 
-class PermissionWriteFileEdit(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PermissionWriteFileEdit(_Payload, frozen=True, kw_only=True):
     before: PermissionWriteFileContent | None = None
     after: PermissionWriteFileContent | None = None
 
 
-class PersistedBinaryResult(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PersistedBinaryResult(_Payload, frozen=True, kw_only=True):
     type: str | None = None
     data: str | None = None
     mime_type: str | None = None
@@ -1535,7 +1535,7 @@ class PersistedBinaryResult(msgspec.Struct, frozen=True, kw_only=True, rename="c
     asset_id: str | None = None
 
 
-class PromptCacheBreakData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class PromptCacheBreakData(_Payload, frozen=True, kw_only=True):
     primary_reason: str
     contributing_reasons: list[str]
     before_request: Any = None
@@ -1562,7 +1562,7 @@ class PromptCacheBreakData(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     agent_name: str | None = None
 
 
-class ProviderMonthlyUsage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ProviderMonthlyUsage(_Payload, frozen=True, kw_only=True):
     state: str
     unit: str
     scope: str
@@ -1572,7 +1572,7 @@ class ProviderMonthlyUsage(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     reset_on: str | None = None
 
 
-class ProviderQuotaBudgetMetadata(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ProviderQuotaBudgetMetadata(_Payload, frozen=True, kw_only=True):
     unlimited: bool
     entitlement: float
     consumed: float
@@ -1586,7 +1586,7 @@ class ProviderQuotaBudgetMetadata(msgspec.Struct, frozen=True, kw_only=True, ren
     overage_limit: float | None = None
 
 
-class ProviderQuotaState(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ProviderQuotaState(_Payload, frozen=True, kw_only=True):
     provider: ModelProviderRef
     quota_id: str
     unit: str
@@ -1609,23 +1609,23 @@ class ProviderQuotaState(msgspec.Struct, frozen=True, kw_only=True, rename="came
     service: str | None = None
 
 
-class ResponsesReasoning(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ResponsesReasoning(_Payload, frozen=True, kw_only=True):
     model: str
     initial_effort: str
     effort: str
 
 
-class SamplingCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SamplingCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
 
 
-class SamplingRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SamplingRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     server_name: str
     mcp_request_id: Any
 
 
-class SandboxDecisionData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SandboxDecisionData(_Payload, frozen=True, kw_only=True):
     control: str | None = None
     outcome: str | None = None
     tool_call_id: str | None = None
@@ -1658,13 +1658,13 @@ class SandboxDecisionData(msgspec.Struct, frozen=True, kw_only=True, rename="cam
     source: str | None = None
 
 
-class SandboxFilesystemPolicyDetails(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SandboxFilesystemPolicyDetails(_Payload, frozen=True, kw_only=True):
     readwrite_paths: list[str]
     readonly_paths: list[str]
     denied_paths: list[str]
 
 
-class SessionAutoModeResolvedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionAutoModeResolvedData(_Payload, frozen=True, kw_only=True):
     chosen_model: str
     reasoning_bucket: str | None = None
     category_scores: dict[str, float] | None = None
@@ -1683,32 +1683,32 @@ class SessionAutoModeResolvedData(msgspec.Struct, frozen=True, kw_only=True, ren
     has_image: bool | None = None
 
 
-class SessionAutoTierRecommendationData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionAutoTierRecommendationData(_Payload, frozen=True, kw_only=True):
     recommended_auto_tier: str
 
 
-class SessionAutoTierSwitchFailedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionAutoTierSwitchFailedData(_Payload, frozen=True, kw_only=True):
     effective_auto_tier: str | None = None
     requested_auto_tier: str | None
     reason: str
 
 
-class SessionAutopilotObjectiveChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionAutopilotObjectiveChangedData(_Payload, frozen=True, kw_only=True):
     operation: str
     id: int | None = None
     status: str | None = None
 
 
-class SessionAutopilotStoppedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionAutopilotStoppedData(_Payload, frozen=True, kw_only=True):
     reason: str
     request_id: str | None = None
 
 
-class SessionBackgroundTasksChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionBackgroundTasksChangedData(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class SessionBinaryAssetData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionBinaryAssetData(_Payload, frozen=True, kw_only=True):
     asset_id: str
     type: str
     mime_type: str
@@ -1718,13 +1718,13 @@ class SessionBinaryAssetData(msgspec.Struct, frozen=True, kw_only=True, rename="
     metadata: dict[str, Any] | None = None
 
 
-class SessionCanvasClosedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCanvasClosedData(_Payload, frozen=True, kw_only=True):
     instance_id: str
     extension_id: str
     canvas_id: str
 
 
-class SessionCanvasOpenedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCanvasOpenedData(_Payload, frozen=True, kw_only=True):
     instance_id: str
     extension_id: str
     extension_name: str | None = None
@@ -1736,7 +1736,7 @@ class SessionCanvasOpenedData(msgspec.Struct, frozen=True, kw_only=True, rename=
     input: Any = None
 
 
-class SessionCanvasRecordedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCanvasRecordedData(_Payload, frozen=True, kw_only=True):
     instance_id: str
     extension_id: str
     canvas_id: str
@@ -1744,23 +1744,23 @@ class SessionCanvasRecordedData(msgspec.Struct, frozen=True, kw_only=True, renam
     input: Any = None
 
 
-class SessionCanvasRegistryChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCanvasRegistryChangedData(_Payload, frozen=True, kw_only=True):
     canvases: list[CanvasRegistryChangedCanvas]
 
 
-class SessionCanvasRemovedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCanvasRemovedData(_Payload, frozen=True, kw_only=True):
     instance_id: str
     extension_id: str
     canvas_id: str
 
 
-class SessionCanvasUnavailableData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCanvasUnavailableData(_Payload, frozen=True, kw_only=True):
     instance_id: str
     extension_id: str
     canvas_id: str
 
 
-class SessionCompactionCompleteData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCompactionCompleteData(_Payload, frozen=True, kw_only=True):
     success: bool
     outcome: str | None = None
     outcome_reason: str | None = None
@@ -1795,7 +1795,7 @@ class SessionCompactionCompleteData(msgspec.Struct, frozen=True, kw_only=True, r
     trigger: str | None = None
 
 
-class SessionCompactionStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCompactionStartData(_Payload, frozen=True, kw_only=True):
     compaction_attempt_id: str | None = None
     model: str | None = None
     system_tokens: int | None = None
@@ -1808,7 +1808,7 @@ class SessionCompactionStartData(msgspec.Struct, frozen=True, kw_only=True, rena
     trigger: str | None = None
 
 
-class SessionCompletionReceiptData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCompletionReceiptData(_Payload, frozen=True, kw_only=True):
     schema_version: int
     attempt: int
     source_event_id: str
@@ -1819,7 +1819,7 @@ class SessionCompletionReceiptData(msgspec.Struct, frozen=True, kw_only=True, re
     failed_tool_count: int
 
 
-class SessionContextChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionContextChangedData(_Payload, frozen=True, kw_only=True):
     cwd: str
     git_root: str | None = None
     repository: str | None = None
@@ -1831,18 +1831,18 @@ class SessionContextChangedData(msgspec.Struct, frozen=True, kw_only=True, renam
     pending_git_context: bool | None = None
 
 
-class SessionContextClearedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionContextClearedData(_Payload, frozen=True, kw_only=True):
     initial_message: str | None = None
     messages_cleared: int
 
 
-class SessionCustomAgentsUpdatedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCustomAgentsUpdatedData(_Payload, frozen=True, kw_only=True):
     agents: list[CustomAgentsUpdatedAgent]
     warnings: list[str]
     errors: list[str]
 
 
-class SessionCustomNotificationData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionCustomNotificationData(_Payload, frozen=True, kw_only=True):
     source: str
     name: str
     version: int | None = None
@@ -1850,7 +1850,7 @@ class SessionCustomNotificationData(msgspec.Struct, frozen=True, kw_only=True, r
     payload: Any
 
 
-class SessionErrorData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionErrorData(_Payload, frozen=True, kw_only=True):
     originating_message_id: str | None = None
     error_type: str
     error_code: str | None = None
@@ -1866,19 +1866,19 @@ class SessionErrorData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"
     url: str | None = None
 
 
-class SessionExtensionsAttachmentsPushedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionExtensionsAttachmentsPushedData(_Payload, frozen=True, kw_only=True):
     attachments: list[Attachment]
 
 
-class SessionExtensionsLoadedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionExtensionsLoadedData(_Payload, frozen=True, kw_only=True):
     extensions: list[ExtensionsLoadedExtension]
 
 
-class SessionFusionChangeCheckpointData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionFusionChangeCheckpointData(_Payload, frozen=True, kw_only=True):
     code_changes: ShutdownCodeChanges
 
 
-class SessionFusionCommitStartedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionFusionCommitStartedData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     commit_id: str
     source_phase_id: str
@@ -1887,7 +1887,7 @@ class SessionFusionCommitStartedData(msgspec.Struct, frozen=True, kw_only=True, 
     tool_call_id: str | None
 
 
-class SessionFusionCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionFusionCompletedData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     commit_id: str
     turn_id: str
@@ -1909,7 +1909,7 @@ class SessionFusionCompletedData(msgspec.Struct, frozen=True, kw_only=True, rena
     awaiting_background_work: bool | None = None
 
 
-class SessionFusionHandoffData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionFusionHandoffData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     source_phase_id: str
     target_phase_id: str
@@ -1917,7 +1917,7 @@ class SessionFusionHandoffData(msgspec.Struct, frozen=True, kw_only=True, rename
     message: Any
 
 
-class SessionFusionResolvedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionFusionResolvedData(_Payload, frozen=True, kw_only=True):
     fusion_id: str
     turn_id: str
     contract_version: int
@@ -1946,7 +1946,7 @@ class SessionFusionResolvedData(msgspec.Struct, frozen=True, kw_only=True, renam
     routing_latency_ms: float | None = None
 
 
-class SessionFusionRouteFailedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionFusionRouteFailedData(_Payload, frozen=True, kw_only=True):
     attempt_id: str
     synthetic_model: str
     policy: str
@@ -1956,14 +1956,14 @@ class SessionFusionRouteFailedData(msgspec.Struct, frozen=True, kw_only=True, re
     routing_latency_ms: float | None = None
 
 
-class SessionFusionRouteStartedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionFusionRouteStartedData(_Payload, frozen=True, kw_only=True):
     attempt_id: str
     turn_kind: str
     synthetic_model: str | None = None
     policy: str | None = None
 
 
-class SessionHandoffData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionHandoffData(_Payload, frozen=True, kw_only=True):
     handoff_time: str
     source_type: str
     repository: HandoffRepository | None = None
@@ -1973,12 +1973,12 @@ class SessionHandoffData(msgspec.Struct, frozen=True, kw_only=True, rename="came
     host: str | None = None
 
 
-class SessionIdleData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionIdleData(_Payload, frozen=True, kw_only=True):
     aborted: bool | None = None
     mode: str | None = None
 
 
-class SessionIndexedSearchData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionIndexedSearchData(_Payload, frozen=True, kw_only=True):
     state: str | None = None
     kind: str
     outcome: str | None = None
@@ -2001,40 +2001,40 @@ class SessionIndexedSearchData(msgspec.Struct, frozen=True, kw_only=True, rename
     total_duration_ms: float | None = None
 
 
-class SessionInfoData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionInfoData(_Payload, frozen=True, kw_only=True):
     info_type: str
     message: str
     url: str | None = None
     tip: str | None = None
 
 
-class SessionLimitsConfig(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionLimitsConfig(_Payload, frozen=True, kw_only=True):
     max_ai_credits: float | None = None
 
 
-class SessionLimitsExhaustedCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionLimitsExhaustedCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     response: SessionLimitsExhaustedResponse
 
 
-class SessionLimitsExhaustedRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionLimitsExhaustedRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     used_ai_credits: float
     max_ai_credits: float
 
 
-class SessionLimitsExhaustedResponse(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionLimitsExhaustedResponse(_Payload, frozen=True, kw_only=True):
     action: str
     additional_ai_credits: float | None = None
     max_ai_credits: float | None = None
 
 
-class SessionManagedPluginProgressData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionManagedPluginProgressData(_Payload, frozen=True, kw_only=True):
     phase: str
     plugin_specs: list[str]
 
 
-class SessionManagedSettingsEnforcedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionManagedSettingsEnforcedData(_Payload, frozen=True, kw_only=True):
     action: str
     escalation: str | None = None
     setting: str
@@ -2042,7 +2042,7 @@ class SessionManagedSettingsEnforcedData(msgspec.Struct, frozen=True, kw_only=Tr
     message: str
 
 
-class SessionManagedSettingsResolvedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionManagedSettingsResolvedData(_Payload, frozen=True, kw_only=True):
     permissions_context: ManagedPermissionsContext | None = None
     source: str
     server_managed: bool
@@ -2057,15 +2057,15 @@ class SessionManagedSettingsResolvedData(msgspec.Struct, frozen=True, kw_only=Tr
     settings: Any = None
 
 
-class SessionMcpServerNeedsReconnectData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionMcpServerNeedsReconnectData(_Payload, frozen=True, kw_only=True):
     server_name: str
 
 
-class SessionMcpServerRemovedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionMcpServerRemovedData(_Payload, frozen=True, kw_only=True):
     server_name: str
 
 
-class SessionMcpServerStatusChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionMcpServerStatusChangedData(_Payload, frozen=True, kw_only=True):
     server_name: str
     status: str
     error: str | None = None
@@ -2073,30 +2073,30 @@ class SessionMcpServerStatusChangedData(msgspec.Struct, frozen=True, kw_only=Tru
     config_source: str | None = None
 
 
-class SessionMcpServerToolsLoadedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionMcpServerToolsLoadedData(_Payload, frozen=True, kw_only=True):
     server_name: str
     tool_count: int
 
 
-class SessionMcpServersLoadedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionMcpServersLoadedData(_Payload, frozen=True, kw_only=True):
     servers: list[McpServersLoadedServer]
 
 
-class SessionMemoryChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionMemoryChangedData(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class SessionModeChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionModeChangedData(_Payload, frozen=True, kw_only=True):
     previous_mode: str
     new_mode: str
 
 
-class SessionModeNoticeDeliveredData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionModeNoticeDeliveredData(_Payload, frozen=True, kw_only=True):
     mode: str
     content: str | None = None
 
 
-class SessionModelChangeData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionModelChangeData(_Payload, frozen=True, kw_only=True):
     previous_model: str | None = None
     new_model: str
     provider_id: str | None = None
@@ -2118,12 +2118,12 @@ class SessionModelChangeData(msgspec.Struct, frozen=True, kw_only=True, rename="
     auto_tier_managed: bool | None = None
 
 
-class SessionModelDeselectedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionModelDeselectedData(_Payload, frozen=True, kw_only=True):
     previous_model: str
     reason: str
 
 
-class SessionPermissionRecoveryData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionPermissionRecoveryData(_Payload, frozen=True, kw_only=True):
     episode_id: str
     owner_session_id: str | None = None
     owner_agent_id: str | None = None
@@ -2134,29 +2134,29 @@ class SessionPermissionRecoveryData(msgspec.Struct, frozen=True, kw_only=True, r
     attempts: list[PermissionRecoveryAttempt]
 
 
-class SessionPermissionsChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionPermissionsChangedData(_Payload, frozen=True, kw_only=True):
     previous_mode: str | None = None
     mode: str | None = None
     assisted_approval_model: str | None = None
 
 
-class SessionPlanChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionPlanChangedData(_Payload, frozen=True, kw_only=True):
     operation: str
 
 
-class SessionQuotaObservationData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionQuotaObservationData(_Payload, frozen=True, kw_only=True):
     observation: ProviderQuotaState
 
 
-class SessionRemoteSteerableChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionRemoteSteerableChangedData(_Payload, frozen=True, kw_only=True):
     remote_steerable: bool
 
 
-class SessionRequestBodyCompressionDisabledData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionRequestBodyCompressionDisabledData(_Payload, frozen=True, kw_only=True):
     encoding: str | None = None
 
 
-class SessionResumeData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionResumeData(_Payload, frozen=True, kw_only=True):
     resume_time: str
     event_count: int
     events_file_size_bytes: int | None = None
@@ -2179,11 +2179,11 @@ class SessionResumeData(msgspec.Struct, frozen=True, kw_only=True, rename="camel
     continue_pending_work: bool | None = None
 
 
-class SessionScheduleCancelledData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionScheduleCancelledData(_Payload, frozen=True, kw_only=True):
     id: int
 
 
-class SessionScheduleCreatedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionScheduleCreatedData(_Payload, frozen=True, kw_only=True):
     id: int
     interval_ms: int | None = None
     cron: str | None = None
@@ -2196,16 +2196,16 @@ class SessionScheduleCreatedData(msgspec.Struct, frozen=True, kw_only=True, rena
     origin: str | None = None
 
 
-class SessionScheduleRearmedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionScheduleRearmedData(_Payload, frozen=True, kw_only=True):
     id: int
     next_run_at: int
 
 
-class SessionSessionLimitsChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionSessionLimitsChangedData(_Payload, frozen=True, kw_only=True):
     session_limits: SessionLimitsConfig | None
 
 
-class SessionShutdownData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionShutdownData(_Payload, frozen=True, kw_only=True):
     tool_usage_request_ids: list[str] | None = None
     accounting_snapshot: UsageGetMetricsResult | None = None
     provider_model_metrics: list[UsageMetricsProviderModelMetric] | None = None
@@ -2228,17 +2228,17 @@ class SessionShutdownData(msgspec.Struct, frozen=True, kw_only=True, rename="cam
     tool_definitions_tokens: int | None = None
 
 
-class SessionSkillsLoadedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionSkillsLoadedData(_Payload, frozen=True, kw_only=True):
     skills: list[SkillsLoadedSkill]
 
 
-class SessionSnapshotRewindData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionSnapshotRewindData(_Payload, frozen=True, kw_only=True):
     up_to_event_id: str
     events_removed: int
     event_ids: list[str] | None = None
 
 
-class SessionStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionStartData(_Payload, frozen=True, kw_only=True):
     session_id: str
     version: int
     producer: str
@@ -2263,7 +2263,7 @@ class SessionStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"
     detached_from_spawning_parent_session_id: str | None = None
 
 
-class SessionTaskCompleteData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionTaskCompleteData(_Payload, frozen=True, kw_only=True):
     summary: str | None = None
     success: bool | None = None
     outcome: str | None = None
@@ -2272,19 +2272,19 @@ class SessionTaskCompleteData(msgspec.Struct, frozen=True, kw_only=True, rename=
     blocker: TaskBlocker | None = None
 
 
-class SessionTitleChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionTitleChangedData(_Payload, frozen=True, kw_only=True):
     title: str
 
 
-class SessionTodosChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionTodosChangedData(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class SessionToolsUpdatedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionToolsUpdatedData(_Payload, frozen=True, kw_only=True):
     model: str
 
 
-class SessionTruncationData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionTruncationData(_Payload, frozen=True, kw_only=True):
     token_limit: int
     pre_truncation_tokens_in_messages: int
     pre_truncation_messages_length: int
@@ -2295,7 +2295,7 @@ class SessionTruncationData(msgspec.Struct, frozen=True, kw_only=True, rename="c
     performed_by: str
 
 
-class SessionUsageCheckpointData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionUsageCheckpointData(_Payload, frozen=True, kw_only=True):
     tool_usage_request_ids: list[str] | None = None
     total_nano_aiu: float
     accounting_snapshot: UsageGetMetricsResult | None = None
@@ -2306,7 +2306,7 @@ class SessionUsageCheckpointData(msgspec.Struct, frozen=True, kw_only=True, rena
     prompt_cache_break_state: list[Any] | None = None
 
 
-class SessionUsageInfoData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionUsageInfoData(_Payload, frozen=True, kw_only=True):
     token_limit: int
     current_tokens: int
     messages_length: int
@@ -2316,11 +2316,11 @@ class SessionUsageInfoData(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     is_initial: bool | None = None
 
 
-class SessionUsageRecordData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionUsageRecordData(_Payload, frozen=True, kw_only=True):
     usage: AssistantUsageData
 
 
-class SessionWarningData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionWarningData(_Payload, frozen=True, kw_only=True):
     warning_type: str
     message: str
     originating_message_id: str | None = None
@@ -2328,12 +2328,12 @@ class SessionWarningData(msgspec.Struct, frozen=True, kw_only=True, rename="came
     remediation: str | None = None
 
 
-class SessionWorkspaceFileChangedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionWorkspaceFileChangedData(_Payload, frozen=True, kw_only=True):
     path: str
     operation: str
 
 
-class ShutdownAgentMetric(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ShutdownAgentMetric(_Payload, frozen=True, kw_only=True):
     agent_name: str | None = None
     agent_display_name: str | None = None
     total_api_duration_ms: int
@@ -2341,29 +2341,29 @@ class ShutdownAgentMetric(msgspec.Struct, frozen=True, kw_only=True, rename="cam
     model_metrics: dict[str, ShutdownModelMetric]
 
 
-class ShutdownCodeChanges(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ShutdownCodeChanges(_Payload, frozen=True, kw_only=True):
     lines_added: int
     lines_removed: int
     files_modified: list[str]
 
 
-class ShutdownModelMetric(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ShutdownModelMetric(_Payload, frozen=True, kw_only=True):
     requests: ShutdownModelMetricRequests
     usage: ShutdownModelMetricUsage
     total_nano_aiu: float | None = None
     token_details: dict[str, ShutdownModelMetricTokenDetail] | None = None
 
 
-class ShutdownModelMetricRequests(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ShutdownModelMetricRequests(_Payload, frozen=True, kw_only=True):
     count: int | None = None
     cost: float | None = None
 
 
-class ShutdownModelMetricTokenDetail(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ShutdownModelMetricTokenDetail(_Payload, frozen=True, kw_only=True):
     token_count: int
 
 
-class ShutdownModelMetricUsage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ShutdownModelMetricUsage(_Payload, frozen=True, kw_only=True):
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int
@@ -2371,17 +2371,17 @@ class ShutdownModelMetricUsage(msgspec.Struct, frozen=True, kw_only=True, rename
     reasoning_tokens: int | None = None
 
 
-class ShutdownTokenDetail(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ShutdownTokenDetail(_Payload, frozen=True, kw_only=True):
     token_count: int
 
 
-class SkillContextDeliveredData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SkillContextDeliveredData(_Payload, frozen=True, kw_only=True):
     content: str
     source: str
     interaction_id: str | None = None
 
 
-class SkillContextDeliveredRefData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SkillContextDeliveredRefData(_Payload, frozen=True, kw_only=True):
     content_id: str
     prefix: str | None = None
     suffix: str | None = None
@@ -2389,7 +2389,7 @@ class SkillContextDeliveredRefData(msgspec.Struct, frozen=True, kw_only=True, re
     interaction_id: str | None = None
 
 
-class SkillInvokedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SkillInvokedData(_Payload, frozen=True, kw_only=True):
     name: str
     invoked_at_turn: int | None = None
     model: str | None = None
@@ -2404,7 +2404,7 @@ class SkillInvokedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"
     trigger: str | None = None
 
 
-class SkillInvokedRefData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SkillInvokedRefData(_Payload, frozen=True, kw_only=True):
     name: str
     invoked_at_turn: int | None = None
     model: str | None = None
@@ -2420,7 +2420,7 @@ class SkillInvokedRefData(msgspec.Struct, frozen=True, kw_only=True, rename="cam
     trigger: str | None = None
 
 
-class SkillsLoadedSkill(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SkillsLoadedSkill(_Payload, frozen=True, kw_only=True):
     name: str
     command_name: str | None = None
     description: str
@@ -2431,7 +2431,7 @@ class SkillsLoadedSkill(msgspec.Struct, frozen=True, kw_only=True, rename="camel
     argument_hint: str | None = None
 
 
-class SubagentCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SubagentCompletedData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     agent_name: str
     agent_display_name: str
@@ -2449,18 +2449,18 @@ class SubagentCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="c
     cancelled: bool | None = None
 
 
-class SubagentConfiguredData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SubagentConfiguredData(_Payload, frozen=True, kw_only=True):
     model: str
     reasoning_effort: str | None = None
     context_tier: str | None = None
     multi_turn: bool
 
 
-class SubagentDeselectedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SubagentDeselectedData(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class SubagentFailedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SubagentFailedData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     agent_name: str
     agent_display_name: str
@@ -2478,13 +2478,13 @@ class SubagentFailedData(msgspec.Struct, frozen=True, kw_only=True, rename="came
     duration_ms: int | None = None
 
 
-class SubagentSelectedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SubagentSelectedData(_Payload, frozen=True, kw_only=True):
     agent_name: str
     agent_display_name: str
     tools: list[str] | None
 
 
-class SubagentStartedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SubagentStartedData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     agent_name: str
     agent_display_name: str
@@ -2499,13 +2499,13 @@ class SubagentStartedData(msgspec.Struct, frozen=True, kw_only=True, rename="cam
     execution_mode: str | None = None
 
 
-class SystemMessageContentBlock(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SystemMessageContentBlock(_Payload, frozen=True, kw_only=True):
     content: str
     is_static: bool | None = None
     cache_breakpoint: bool | None = None
 
 
-class SystemMessageData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SystemMessageData(_Payload, frozen=True, kw_only=True):
     content: str
     content_blocks: list[SystemMessageContentBlock] | None = None
     interaction_id: str | None = None
@@ -2514,12 +2514,12 @@ class SystemMessageData(msgspec.Struct, frozen=True, kw_only=True, rename="camel
     metadata: SystemMessageMetadata | None = None
 
 
-class SystemMessageMetadata(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SystemMessageMetadata(_Payload, frozen=True, kw_only=True):
     prompt_version: str | None = None
     variables: dict[str, Any] | None = None
 
 
-class SystemNotification(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SystemNotification(_Payload, frozen=True, kw_only=True):
     type: str
     agent_id: str | None = None
     display_name: str | None = None
@@ -2549,25 +2549,25 @@ class SystemNotification(msgspec.Struct, frozen=True, kw_only=True, rename="came
     metadata: Any = None
 
 
-class SystemNotificationData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SystemNotificationData(_Payload, frozen=True, kw_only=True):
     content: str
     kind: SystemNotification
     responses_reasoning: ResponsesReasoning | None = None
 
 
-class SystemNotificationWorkflowPauseInfo(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SystemNotificationWorkflowPauseInfo(_Payload, frozen=True, kw_only=True):
     type: str
     key: str | None = None
 
 
-class TaskBlocker(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class TaskBlocker(_Payload, frozen=True, kw_only=True):
     kind: str
     reason: str
     resumable: bool
     permission_recovery: PermissionRecoveryData
 
 
-class ToolExecutionCompleteContent(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteContent(_Payload, frozen=True, kw_only=True):
     type: str
     text: str | None = None
     exit_code: int | None = None
@@ -2587,21 +2587,21 @@ class ToolExecutionCompleteContent(msgspec.Struct, frozen=True, kw_only=True, re
     resource: ToolExecutionCompleteContentResourceDetails | None = None
 
 
-class ToolExecutionCompleteContentResourceDetails(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteContentResourceDetails(_Payload, frozen=True, kw_only=True):
     uri: str | None = None
     mime_type: str | None = None
     text: str | None = None
     blob: str | None = None
 
 
-class ToolExecutionCompleteContentResourceLinkIcon(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteContentResourceLinkIcon(_Payload, frozen=True, kw_only=True):
     src: str
     mime_type: str | None = None
     sizes: list[str] | None = None
     theme: str | None = None
 
 
-class ToolExecutionCompleteData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     success: bool
     model: str | None = None
@@ -2622,18 +2622,18 @@ class ToolExecutionCompleteData(msgspec.Struct, frozen=True, kw_only=True, renam
     fusion: FusionAttribution | None = None
 
 
-class ToolExecutionCompleteError(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteError(_Payload, frozen=True, kw_only=True):
     message: str
     code: str | None = None
     remediation: str | None = None
 
 
-class ToolExecutionCompleteFileEdit(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteFileEdit(_Payload, frozen=True, kw_only=True):
     path: str
     kind: str
 
 
-class ToolExecutionCompleteResult(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteResult(_Payload, frozen=True, kw_only=True):
     content: str
     detailed_content: str | None = None
     contents: list[ToolExecutionCompleteContent] | None = None
@@ -2644,26 +2644,26 @@ class ToolExecutionCompleteResult(msgspec.Struct, frozen=True, kw_only=True, ren
     mcp_meta: Any = None
 
 
-class ToolExecutionCompleteShellExecution(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteShellExecution(_Payload, frozen=True, kw_only=True):
     exit_code: int
 
 
-class ToolExecutionCompleteToolDescription(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteToolDescription(_Payload, frozen=True, kw_only=True):
     name: str
     description: str | None = None
     meta: ToolExecutionCompleteToolDescriptionMeta | None = msgspec.field(name="_meta", default=None)
 
 
-class ToolExecutionCompleteToolDescriptionMeta(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteToolDescriptionMeta(_Payload, frozen=True, kw_only=True):
     ui: ToolExecutionCompleteToolDescriptionMetaUI | None = None
 
 
-class ToolExecutionCompleteToolDescriptionMetaUI(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteToolDescriptionMetaUI(_Payload, frozen=True, kw_only=True):
     resource_uri: str | None = None
     visibility: list[str] | None = None
 
 
-class ToolExecutionCompleteUIResource(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteUIResource(_Payload, frozen=True, kw_only=True):
     uri: str
     mime_type: str
     text: str | None = None
@@ -2671,69 +2671,59 @@ class ToolExecutionCompleteUIResource(msgspec.Struct, frozen=True, kw_only=True,
     meta: ToolExecutionCompleteUIResourceMeta | None = msgspec.field(name="_meta", default=None)
 
 
-class ToolExecutionCompleteUIResourceMeta(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteUIResourceMeta(_Payload, frozen=True, kw_only=True):
     ui: ToolExecutionCompleteUIResourceMetaUI | None = None
 
 
-class ToolExecutionCompleteUIResourceMetaUI(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteUIResourceMetaUI(_Payload, frozen=True, kw_only=True):
     csp: ToolExecutionCompleteUIResourceMetaUICsp | None = None
     permissions: ToolExecutionCompleteUIResourceMetaUIPermissions | None = None
     domain: str | None = None
     prefers_border: bool | None = None
 
 
-class ToolExecutionCompleteUIResourceMetaUICsp(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionCompleteUIResourceMetaUICsp(_Payload, frozen=True, kw_only=True):
     connect_domains: list[str] | None = None
     resource_domains: list[str] | None = None
     frame_domains: list[str] | None = None
     base_uri_domains: list[str] | None = None
 
 
-class ToolExecutionCompleteUIResourceMetaUIPermissions(
-    msgspec.Struct, frozen=True, kw_only=True, rename="camel"
-):
+class ToolExecutionCompleteUIResourceMetaUIPermissions(_Payload, frozen=True, kw_only=True):
     camera: ToolExecutionCompleteUIResourceMetaUIPermissionsCamera | None = None
     microphone: ToolExecutionCompleteUIResourceMetaUIPermissionsMicrophone | None = None
     geolocation: ToolExecutionCompleteUIResourceMetaUIPermissionsGeolocation | None = None
     clipboard_write: ToolExecutionCompleteUIResourceMetaUIPermissionsClipboardWrite | None = None
 
 
-class ToolExecutionCompleteUIResourceMetaUIPermissionsCamera(
-    msgspec.Struct, frozen=True, kw_only=True, rename="camel"
-):
+class ToolExecutionCompleteUIResourceMetaUIPermissionsCamera(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class ToolExecutionCompleteUIResourceMetaUIPermissionsClipboardWrite(
-    msgspec.Struct, frozen=True, kw_only=True, rename="camel"
-):
+class ToolExecutionCompleteUIResourceMetaUIPermissionsClipboardWrite(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class ToolExecutionCompleteUIResourceMetaUIPermissionsGeolocation(
-    msgspec.Struct, frozen=True, kw_only=True, rename="camel"
-):
+class ToolExecutionCompleteUIResourceMetaUIPermissionsGeolocation(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class ToolExecutionCompleteUIResourceMetaUIPermissionsMicrophone(
-    msgspec.Struct, frozen=True, kw_only=True, rename="camel"
-):
+class ToolExecutionCompleteUIResourceMetaUIPermissionsMicrophone(_Payload, frozen=True, kw_only=True):
     pass
 
 
-class ToolExecutionPartialResultData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionPartialResultData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     partial_output: str
 
 
-class ToolExecutionProgressData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionProgressData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     progress_message: str
     structured_content: Any = None
 
 
-class ToolExecutionStartData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionStartData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     tool_name: str
     tool_title: str | None = None
@@ -2753,28 +2743,28 @@ class ToolExecutionStartData(msgspec.Struct, frozen=True, kw_only=True, rename="
     fusion: FusionAttribution | None = None
 
 
-class ToolExecutionStartShellToolInfo(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionStartShellToolInfo(_Payload, frozen=True, kw_only=True):
     possible_paths: list[str]
     has_write_file_redirection: bool
     display_command: str | None = None
 
 
-class ToolExecutionStartToolDescription(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionStartToolDescription(_Payload, frozen=True, kw_only=True):
     name: str
     description: str | None = None
     meta: ToolExecutionStartToolDescriptionMeta | None = msgspec.field(name="_meta", default=None)
 
 
-class ToolExecutionStartToolDescriptionMeta(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionStartToolDescriptionMeta(_Payload, frozen=True, kw_only=True):
     ui: ToolExecutionStartToolDescriptionMetaUI | None = None
 
 
-class ToolExecutionStartToolDescriptionMetaUI(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionStartToolDescriptionMetaUI(_Payload, frozen=True, kw_only=True):
     resource_uri: str | None = None
     visibility: list[str] | None = None
 
 
-class ToolExecutionUsage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionUsage(_Payload, frozen=True, kw_only=True):
     request_id: str
     model: str
     provider: ModelProviderRef | None = None
@@ -2788,17 +2778,17 @@ class ToolExecutionUsage(msgspec.Struct, frozen=True, kw_only=True, rename="came
     quota_snapshots: dict[str, Any] | None = None
 
 
-class ToolExecutionUsageTokenDetails(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolExecutionUsageTokenDetails(_Payload, frozen=True, kw_only=True):
     image_tokens: int
     text_tokens: int
 
 
-class ToolSearchActivatedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolSearchActivatedData(_Payload, frozen=True, kw_only=True):
     strategy: str
     tool_names: list[str]
 
 
-class ToolShellOutputData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolShellOutputData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     stream: str | None = None
     text: str
@@ -2806,13 +2796,13 @@ class ToolShellOutputData(msgspec.Struct, frozen=True, kw_only=True, rename="cam
     fusion: FusionAttribution | None = None
 
 
-class ToolUserRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ToolUserRequestedData(_Payload, frozen=True, kw_only=True):
     tool_call_id: str
     tool_name: str
     arguments: Any = None
 
 
-class UiEphemeralQueryData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UiEphemeralQueryData(_Payload, frozen=True, kw_only=True):
     request_id: str
     phase: str
     chunk: str | None = None
@@ -2820,19 +2810,19 @@ class UiEphemeralQueryData(msgspec.Struct, frozen=True, kw_only=True, rename="ca
     error: str | None = None
 
 
-class UsageAccountingIdentity(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageAccountingIdentity(_Payload, frozen=True, kw_only=True):
     source_session_id: str
     sequence: int
     usage_id: str
 
 
-class UsageCheckpointModelCacheState(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageCheckpointModelCacheState(_Payload, frozen=True, kw_only=True):
     model_id: str
     cache_expires_at: str
     cache_ttl_seconds: int
 
 
-class UsageGetMetricsResult(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageGetMetricsResult(_Payload, frozen=True, kw_only=True):
     ai_credits_status: str | None = None
     total_premium_request_cost: float
     total_user_requests: int
@@ -2849,7 +2839,7 @@ class UsageGetMetricsResult(msgspec.Struct, frozen=True, kw_only=True, rename="c
     last_call_output_tokens: int
 
 
-class UsageMetricsAgentMetric(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsAgentMetric(_Payload, frozen=True, kw_only=True):
     agent_name: str | None = None
     agent_display_name: str | None = None
     total_api_duration_ms: int
@@ -2857,14 +2847,14 @@ class UsageMetricsAgentMetric(msgspec.Struct, frozen=True, kw_only=True, rename=
     model_metrics: dict[str, UsageMetricsModelMetric]
 
 
-class UsageMetricsCodeChanges(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsCodeChanges(_Payload, frozen=True, kw_only=True):
     lines_added: int
     lines_removed: int
     files_modified_count: int
     files_modified: list[str]
 
 
-class UsageMetricsModelMetric(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsModelMetric(_Payload, frozen=True, kw_only=True):
     ai_credits_status: str | None = None
     requests: UsageMetricsModelMetricRequests
     usage: UsageMetricsModelMetricUsage
@@ -2873,16 +2863,16 @@ class UsageMetricsModelMetric(msgspec.Struct, frozen=True, kw_only=True, rename=
     token_details: dict[str, UsageMetricsModelMetricTokenDetail] | None = None
 
 
-class UsageMetricsModelMetricRequests(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsModelMetricRequests(_Payload, frozen=True, kw_only=True):
     count: int
     cost: float
 
 
-class UsageMetricsModelMetricTokenDetail(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsModelMetricTokenDetail(_Payload, frozen=True, kw_only=True):
     token_count: int
 
 
-class UsageMetricsModelMetricUsage(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsModelMetricUsage(_Payload, frozen=True, kw_only=True):
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int
@@ -2890,24 +2880,24 @@ class UsageMetricsModelMetricUsage(msgspec.Struct, frozen=True, kw_only=True, re
     reasoning_tokens: int | None = None
 
 
-class UsageMetricsProviderModelMetric(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsProviderModelMetric(_Payload, frozen=True, kw_only=True):
     provider: ModelProviderRef | None
     model_id: str | None
     model_display_name: str | None = None
     metrics: UsageMetricsModelMetric
 
 
-class UsageMetricsTokenDetail(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UsageMetricsTokenDetail(_Payload, frozen=True, kw_only=True):
     token_count: int
 
 
-class UserInputCompletedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UserInputCompletedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     answer: str | None = None
     was_freeform: bool | None = None
 
 
-class UserInputRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UserInputRequestedData(_Payload, frozen=True, kw_only=True):
     request_id: str
     question: str
     choices: list[str] | None = None
@@ -2915,7 +2905,7 @@ class UserInputRequestedData(msgspec.Struct, frozen=True, kw_only=True, rename="
     tool_call_id: str | None = None
 
 
-class UserMessageData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UserMessageData(_Payload, frozen=True, kw_only=True):
     content: str
     responses_reasoning: ResponsesReasoning | None = None
     message_id: str | None = None
@@ -2932,7 +2922,7 @@ class UserMessageData(msgspec.Struct, frozen=True, kw_only=True, rename="camel")
     parent_agent_task_id: str | None = None
 
 
-class UserToolSessionApproval(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class UserToolSessionApproval(_Payload, frozen=True, kw_only=True):
     kind: str
     command_identifiers: list[str] | None = None
     server_name: str | None = None
@@ -2943,12 +2933,12 @@ class UserToolSessionApproval(msgspec.Struct, frozen=True, kw_only=True, rename=
     environment_variables: list[str] | None = None
 
 
-class WorkflowPermissionPhase(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class WorkflowPermissionPhase(_Payload, frozen=True, kw_only=True):
     title: str
     detail: str | None = None
 
 
-class WorkflowRunSettledData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class WorkflowRunSettledData(_Payload, frozen=True, kw_only=True):
     run_id: str
     status: str
     consumed_subagents: int
@@ -2957,18 +2947,18 @@ class WorkflowRunSettledData(msgspec.Struct, frozen=True, kw_only=True, rename="
     failure_type: str | None = None
 
 
-class WorkflowRunStartedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class WorkflowRunStartedData(_Payload, frozen=True, kw_only=True):
     run_id: str
     workflow_name: str
     attempt: int
 
 
-class WorkflowRunUpdatedData(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class WorkflowRunUpdatedData(_Payload, frozen=True, kw_only=True):
     run_id: str
     revision: int
 
 
-class WorkingDirectoryContext(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class WorkingDirectoryContext(_Payload, frozen=True, kw_only=True):
     cwd: str
     git_root: str | None = None
     repository: str | None = None
