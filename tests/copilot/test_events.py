@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from handrail import Copilot
+from handrail import Copilot, updates
 from handrail.copilot import _events
 from handrail.testing import Call, Reply
 from tests.faults.support import Approver
@@ -25,8 +25,8 @@ async def test_the_real_runtime_takes_the_shortcut(make_copilot, model, spy, wor
     async with make_copilot() as agent, agent.session(Approver(), spy, cwd=work) as session:
         await session.run("Go")
     assert sum(taken) >= 99
-    for event in (event.event for event in spy.events):
-        assert _events.read(event.raw).data == event.data
+    for event in spy.events:
+        assert _events.read(event.event.raw)[:2] == (event.event, event.agent_id)
 
 
 async def test_keys_after_the_event_do_not_end_up_in_it(tmp_path, spy):
@@ -36,3 +36,36 @@ async def test_keys_after_the_event_do_not_end_up_in_it(tmp_path, spy):
     assert [
         json.loads(event.raw)["data"]["deltaContent"] for event in spy.native("assistant.message_delta")
     ] == ["a", "b"]
+
+
+async def test_an_event_in_a_new_shape_still_gives_what_can_be_read(tmp_path, spy):
+    events = [
+        ("tool.execution_start", {"toolCallId": "c", "toolName": "view", "arguments": {"a": 1}, "model": 7}),
+        ("tool.execution_complete", {"toolCallId": "c", "result": {"content": "out", "contents": "new"}}),
+        ("tool.execution_complete", {"toolCallId": 1, "success": False, "result": "new", "error": []}),
+        ("assistant.message_delta", {"deltaContent": "hi"}),
+        ("assistant.message_delta", {"messageId": "m", "deltaContent": ["new"]}),
+        ("assistant.usage", {"model": [], "inputTokens": 5.0, "outputTokens": {}}),
+        ("session.truncation", "new"),
+    ]
+    async with stand_in("copilot", tmp_path) as agent, agent.session(spy) as session:
+        result = await session.run(f"!for it in {events}: write(peer.event(session, *it))")
+    seen = [event for event in spy.events if event.event.type in dict(events)]
+    assert [(event.event.type, event.event.data) for event in seen] == events
+    ids = {"session_id": session.id}
+    assert [event.update for event in seen] == [
+        updates.ToolCall(tool_call_id="c", name="view", raw_input={"a": 1}, **ids),
+        updates.ToolResult(tool_call_id="c", name="view", raw_output="out", **ids),
+        updates.ToolResult(tool_call_id="", name="", raw_output="", failed=True, **ids),
+        updates.AgentMessageChunk(text="hi", **ids),
+        None,
+        updates.ContextUsage(input_tokens=5, input_tokens_source="provider", **ids),
+        updates.HistoryTrimmed(reason="truncation", **ids),
+    ]
+    assert (result.text, result.usage.tokens_used) == ("hi", 5)
+
+
+def test_every_payload_can_be_salvaged_from_anything():
+    for name, kind in _events.PAYLOADS.items():
+        event, _, payload = _events.read(json.dumps({"type": name, "data": 7}).encode())
+        assert (event.data, type(payload)) == (7, kind)

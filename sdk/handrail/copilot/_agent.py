@@ -12,6 +12,7 @@ import msgspec
 from handrail.config import Limits
 from handrail.copilot import _events, _requests
 from handrail.copilot._driver import NO_MODEL_LIST, CopilotDriver, models_in
+from handrail.copilot._events import HEAD_END, MAX_HEAD_BYTES, read_head
 from handrail.copilot._options import SessionOptions
 from handrail.copilot._params import create_params
 from handrail.copilot._provider import Provider, given
@@ -29,6 +30,7 @@ from handrail.errors import (
     SessionNotFoundError,
     UnsupportedError,
 )
+from handrail.events import AgentEvent
 from handrail.results import ModelInfo, SessionInfo
 from handrail.wire import codec
 from handrail.wire.codec import Message, pick
@@ -88,6 +90,7 @@ class Copilot(Agent):
         self._address: tuple[str, int] | None = None
         self._connection_token: str | None = None
         self._services = Services()
+        self._drivers: dict[str, CopilotDriver] = {}
 
     @classmethod
     def attach(
@@ -142,6 +145,7 @@ class Copilot(Agent):
 
     async def _connect(self) -> tuple[Stream, Framer]:
         self._services.reset()
+        self._drivers = self._supervisor.drivers
         framer = HeaderFramer(self._limits.max_frame_bytes)
         if self._address:
             host, port = self._address
@@ -179,25 +183,26 @@ class Copilot(Agent):
             )
 
     def _shortcut(self, frame: bytes) -> bool:
-        if not (usual := _events.usual_frame(frame)):
+        usual = read_head(frame[: frame.find(HEAD_END, 0, MAX_HEAD_BYTES) + 1])
+        if usual is None or frame[-2:] != b"}}":
             return False
-        session_id, raw, name = usual.groups()
+        session_id, name, start, read = usual
+        raw = frame[start:-2]  # if more keys follow the event, this is not JSON, and `read` says so
         try:
-            driver, event = self._supervisor.drivers[session_id.decode()], _events.readers[name](raw)
+            driver, event = self._drivers[session_id], read(raw)
         except (KeyError, msgspec.DecodeError):
             return False
-        driver.receive(event, raw)
+        driver.receive(AgentEvent(type=name, data=event.data, raw=raw), event.agent_id, event.data)
         return True
 
     def _route(self, message: Message) -> None:
         if message.method == "session.event":
             addressed = _events.read_addressed(message.params)
-            if driver := self._supervisor.drivers.get(addressed.session_id):
-                raw = bytes(addressed.event)
-                driver.receive(_events.read(raw), raw)
+            if driver := self._drivers.get(addressed.session_id):
+                driver.receive(*_events.read(bytes(addressed.event)))
         elif message.method in ("hooks.invoke", "systemMessage.transform"):
             params = codec.plain(message.params)
-            if driver := self._supervisor.drivers.get(pick(params, str, "sessionId")):
+            if driver := self._drivers.get(pick(params, str, "sessionId")):
                 driver.serve(message, params)
             elif message.method == "hooks.invoke":  # the runtime goes on asking a client that has left
                 self._rpc.respond(message.id, {})

@@ -10,7 +10,6 @@ import anyio
 from msgspec import Raw
 
 from handrail.copilot import _events, _params, _recovery, _requests
-from handrail.copilot._generated import AssistantMessageDeltaData
 from handrail.copilot._hook_calls import HookCalls
 from handrail.copilot._opening import Opening
 from handrail.copilot._options import SessionOptions
@@ -152,20 +151,15 @@ class CopilotDriver(Driver):
             sections = self._options.system_message.sections if self._options.system_message else {}
             self._errands.transform(message, params, {k: v for k, v in sections.items() if callable(v)})
 
-    def receive(self, read: _events.Event, raw: bytes) -> None:
-        """Handle one `session.event`."""
-        name, data, agent_id = read.type, read.data, read.agent_id
-        event = AgentEvent(type=name, data=data, raw=raw)
-        update = None
-        if type(data) is AssistantMessageDeltaData:  # most of all events, so it has a path of its own
-            if agent_id is None:
-                update = self.timeline.text(data.message_id, data.delta_content)
+    def receive(self, event: AgentEvent, agent_id: str | None, payload: Any) -> None:
+        """Handle one `session.event`. `payload` is typed even where `event.data` could not be."""
+        name, loop, update = event.type, self.loop, None
+        if name in TRANSLATIONS:
+            update = TRANSLATIONS[name](self.timeline, payload, agent_id is None)
         elif name in _CONTROLS:
-            _CONTROLS[name](self, event, _events.read_plain(raw).data, agent_id)
+            _CONTROLS[name](self, event, _events.read_plain(event.raw).data, agent_id)
             return
-        elif name in TRANSLATIONS:
-            update = TRANSLATIONS[name](self.timeline, _events.read_plain(raw).data, agent_id is None)
-        self.loop.event(SessionEvent(session_id=self.loop.id, agent_id=agent_id, event=event, update=update))
+        loop.event(SessionEvent(session_id=loop.id, agent_id=agent_id, event=event, update=update))
 
     def _deliver(
         self, event: AgentEvent, agent_id: str | None, update: SessionUpdateEvent | None = None

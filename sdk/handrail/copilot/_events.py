@@ -1,25 +1,24 @@
 """Decodes Copilot's events. One that does not fit its type is still an event, with plain JSON values."""
 
+import functools
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, Literal
+from types import UnionType
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Raw
 
 from handrail.copilot._generated import PAYLOADS
+from handrail.events import AgentEvent
 from handrail.wire import codec
 
-usual_frame = re.compile(
+HEAD_END = b'","data":'
+MAX_HEAD_BYTES = 400
+_HEAD = re.compile(
     rb'\{"jsonrpc":"2\.0","method":"session\.event","params":'
-    rb'\{"sessionId":"([^"]*)","event":(\{"type":"([^"]*)".*)\}\}',
-    re.S,
-).fullmatch
-"""The session's id, the event and its type, from a frame laid out as the runtime does it.
-
-If more keys follow the event, the second group is not JSON, and its reader says so.
-"""
+    rb'\{"sessionId":"([^"\\]*)","event":(\{)"type":"([^"\\]*)"'
+)
 
 
 class Addressed(msgspec.Struct, rename="camel", gc=False):
@@ -37,19 +36,57 @@ class Event(msgspec.Struct, rename="camel", gc=False):
 
 read_addressed = msgspec.json.Decoder(Addressed).decode
 read_plain = msgspec.json.Decoder(Event, float_hook=float).decode
-readers: dict[bytes, Callable[[bytes], Event]] = {}
-"""For each known type that `read` has met, what decodes a well-formed event in one pass."""
 
 
-def read(raw: bytes) -> Event:
+@functools.lru_cache(1024)
+def read_head(head: bytes) -> tuple[str, str, int, Callable[[bytes], Event]] | None:
+    """For a frame laid out as the runtime does it: the session, the type, the event's offset and its reader.
+
+    `head` runs up to the end of the type, so it is the same for all of a session's events of that type.
+    """
+    found = _HEAD.fullmatch(head)
+    if found and (name := found[3].decode()) in PAYLOADS:
+        return found[1].decode(), name, found.start(2), _reader(name)
+    return None
+
+
+@functools.cache
+def _reader(name: str) -> Callable[[bytes], Event]:
+    """Decodes a well-formed event in one pass."""
+    fields: list[Any] = [("data", PAYLOADS[name]), ("agent_id", str | None, None)]
+    return codec.decoder(msgspec.defstruct("Event", fields, rename="camel", gc=False)).decode
+
+
+def read(raw: bytes) -> tuple[AgentEvent, str | None, Any]:
+    """Any event, its sub-agent, and as much of its payload as fits its type."""
     event = read_plain(raw)
-    name = event.type = str(event.type)
-    event.agent_id = None if event.agent_id is None else str(event.agent_id)
-    if payload := PAYLOADS.get(name):
-        if name.encode() not in readers:
-            fields: list[Any] = [("type", Literal[name]), ("data", payload), ("agent_id", str | None, None)]
-            whole = msgspec.defstruct("Event", fields, rename="camel", gc=False)
-            readers[name.encode()] = codec.decoder(whole).decode
-        with suppress(msgspec.ValidationError):
-            event.data = msgspec.convert(event.data, payload, strict=False)
-    return event
+    name, data = str(event.type), event.data
+    payload: Any = None
+    if kind := PAYLOADS.get(name):
+        try:
+            data = payload = msgspec.convert(data, kind, strict=False)
+        except msgspec.ValidationError:
+            payload = _salvage(kind, data)
+    agent_id = None if event.agent_id is None else str(event.agent_id)
+    return AgentEvent(type=name, data=data, raw=raw), agent_id, payload
+
+
+def _salvage(kind: type, data: Any) -> Any:
+    """A `kind` with `None` in each field that is missing or does not fit, whatever its annotation."""
+    values = {}
+    for field, nested in _fields(kind):
+        value = codec.pick(data, Any, field.encode_name)
+        is_object = nested and isinstance(value, dict)
+        values[field.name] = _salvage(nested, value) if is_object else codec.pick(value, field.type)
+    return kind(**values)
+
+
+@functools.cache
+def _fields(kind: Any) -> list[tuple[msgspec.structs.FieldInfo, Any]]:
+    """Each field, with its class if it holds an object."""
+
+    def class_in(hint: Any) -> Any:
+        choices = get_args(hint) if isinstance(hint, UnionType) else [hint]
+        return next((choice for choice in choices if hasattr(choice, "__struct_fields__")), None)
+
+    return [(field, class_in(field.type)) for field in msgspec.structs.fields(kind)]

@@ -38,13 +38,15 @@ _NEEDS_HUMAN = ("managedApprovalRequired", "requestSandboxBypass", "requestSandb
 def action_of(request: Any, prompt: Any = None) -> actions.Action:
     """The action in a `permissionRequest`, or in the `promptRequest` that a resume gives in its place."""
 
-    def text(key: str) -> Any:
-        return pick(request, str, key)
-
+    fields = request if isinstance(request, dict) else {}
+    text = {key: value for key, value in fields.items() if type(value) is str}.get
+    needs_human = any(map(fields.get, _NEEDS_HUMAN)) or (
+        isinstance(prompt, dict) and any(map(prompt.get, _NEEDS_HUMAN))
+    )
     common: dict[str, Any] = {
         "summary": text("intention") or text("toolDescription") or text("hookMessage") or "",
         "tool_call_id": text("toolCallId"),
-        "needs_human": any(pick(part, Any, key) for part in (request, prompt) for key in _NEEDS_HUMAN),
+        "needs_human": needs_human,
         "raw": request,
     }
     kind = text("kind")

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from handrail import _describe, updates
+from handrail.copilot import _generated as wire
 from handrail.events import PermissionRequest
 from handrail.updates import SessionUpdateEvent, TurnUsageTotals
 from handrail.wire.codec import pick
@@ -15,7 +16,10 @@ _TODO_STATUS = {"done": "completed", "in_progress": "in_progress"}
 
 
 class Timeline:
-    """Each `_on_*` method takes a payload as plain values, and whether the main agent sent it."""
+    """Each `_on_*` method takes a payload, and whether the main agent sent it.
+
+    If the event came in a new shape, any field of the payload may be `None`.
+    """
 
     def __init__(self, session_id: str) -> None:
         self._id = session_id
@@ -51,10 +55,6 @@ class Timeline:
         """Unless the idle event is marked as aborted, a refusal ended the turn."""
         self._stop_reason = "denied"
 
-    def text(self, message_id: str | None, text: str) -> SessionUpdateEvent:
-        self._streamed.add(message_id)
-        return updates.AgentMessageChunk(session_id=self._id, text=text)
-
     def approval(self, request: PermissionRequest) -> SessionUpdateEvent:
         action = request.data
         summary = _describe.subject(action)
@@ -82,71 +82,72 @@ class Timeline:
             return replace(done, outcome="failed", content=self._error)
         return replace(done, content=self._answer, stop_reason=self._stop_reason)
 
-    def _on_text(self, data: Any, main: bool) -> SessionUpdateEvent | None:
-        text = pick(data, str, "deltaContent")
-        return self.text(pick(data, str, "messageId"), text) if main and text else None
+    def _on_text(self, data: wire.AssistantMessageDeltaData, main: bool) -> SessionUpdateEvent | None:
+        if not main or data.delta_content is None:
+            return None
+        self._streamed.add(data.message_id)
+        return updates.AgentMessageChunk(session_id=self._id, text=data.delta_content)
 
-    def _on_message(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+    def _on_message(self, data: wire.AssistantMessageData, main: bool) -> SessionUpdateEvent | None:
         if not main:
             return None
         self._error, self.switched, self.format_refused = None, False, False
-        self._answer = pick(data, str, "content") or ""
-        return self._unless_streamed(updates.AgentMessageChunk, pick(data, str, "messageId"), self._answer)
+        self._answer = data.content or ""
+        return self._unless_streamed(updates.AgentMessageChunk, data.message_id, self._answer)
 
-    def _on_thought(self, data: Any, main: bool) -> SessionUpdateEvent | None:
-        if not (main and (text := pick(data, str, "deltaContent"))):
+    def _on_thought(self, data: wire.AssistantReasoningDeltaData, main: bool) -> SessionUpdateEvent | None:
+        if not (main and data.delta_content):
             return None
-        self._streamed.add(pick(data, str, "reasoningId"))
-        return updates.AgentThoughtChunk(session_id=self._id, text=text)
+        self._streamed.add(data.reasoning_id)
+        return updates.AgentThoughtChunk(session_id=self._id, text=data.delta_content)
 
-    def _on_reasoning(self, data: Any, main: bool) -> SessionUpdateEvent | None:
-        text = pick(data, str, "content") if main else None
-        return self._unless_streamed(updates.AgentThoughtChunk, pick(data, str, "reasoningId"), text)
+    def _on_reasoning(self, data: wire.AssistantReasoningData, main: bool) -> SessionUpdateEvent | None:
+        text = data.content if main else None
+        return self._unless_streamed(updates.AgentThoughtChunk, data.reasoning_id, text)
 
     def _unless_streamed(self, kind: Any, key: str | None, text: str | None) -> SessionUpdateEvent | None:
         streamed = key in self._streamed or None in self._streamed
         return kind(session_id=self._id, text=text) if text and not streamed else None
 
-    def _on_tool_start(self, data: Any, _main: bool) -> SessionUpdateEvent:
-        call_id = pick(data, str, "toolCallId") or ""
-        name = self._tool_names[call_id] = pick(data, str, "toolName") or ""
-        arguments = pick(data, Any, "arguments")
-        return updates.ToolCall(session_id=self._id, tool_call_id=call_id, name=name, raw_input=arguments)
+    def _on_tool_start(self, data: wire.ToolExecutionStartData, _main: bool) -> SessionUpdateEvent:
+        call_id = data.tool_call_id or ""
+        name = self._tool_names[call_id] = data.tool_name or ""
+        return updates.ToolCall(
+            session_id=self._id, tool_call_id=call_id, name=name, raw_input=data.arguments
+        )
 
-    def _on_tool_end(self, data: Any, _main: bool) -> SessionUpdateEvent:
-        call_id, success = pick(data, str, "toolCallId") or "", pick(data, bool, "success")
+    def _on_tool_end(self, data: wire.ToolExecutionCompleteData, _main: bool) -> SessionUpdateEvent:
+        call_id = data.tool_call_id or ""
         return updates.ToolResult(
             session_id=self._id,
             tool_call_id=call_id,
             name=self._tool_names.pop(call_id, "") or self.earlier_tools.get(call_id, ""),
-            raw_output=pick(data, str, "result", "content") or pick(data, str, "error", "message") or "",
-            failed=None if success is None else not success,
+            raw_output=(data.result and data.result.content) or (data.error and data.error.message) or "",
+            failed=None if data.success is None else not data.success,
         )
 
-    def _on_context(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+    def _on_context(self, data: wire.SessionUsageInfoData, main: bool) -> SessionUpdateEvent | None:
         """Before a model call: the runtime's own count."""
         if not main:
             return None
-        self._budget = pick(data, int, "tokenLimit")
-        return self._context(pick(data, int, "currentTokens"), "estimate")
+        self._budget = data.token_limit
+        return self._context(data.current_tokens, "estimate")
 
-    def _on_usage(self, data: Any, main: bool) -> SessionUpdateEvent | None:
+    def _on_usage(self, data: wire.AssistantUsageData, main: bool) -> SessionUpdateEvent | None:
         """After a model call: the provider's count. Its `cost` is in requests, not dollars."""
         so_far = self._usage or TurnUsageTotals()
-        tokens_in, tokens_out = pick(data, int, "inputTokens"), pick(data, int, "outputTokens")
-        self._usage = replace(
-            so_far,
+        tokens_in, tokens_out = data.input_tokens, data.output_tokens
+        self._usage = TurnUsageTotals(
             input_tokens=_sum(so_far.input_tokens, tokens_in),
             output_tokens=_sum(so_far.output_tokens, tokens_out),
             tokens_used=_sum(so_far.tokens_used, _sum(tokens_in, tokens_out)),
+            last_input_tokens=tokens_in if main else so_far.last_input_tokens,
+            max_context_tokens=self._budget if main else so_far.max_context_tokens,
+            model=data.model if main else so_far.model,
         )
         if not main:
             return None
-        model = pick(data, str, "model")
-        self._usage = replace(
-            self._usage, last_input_tokens=tokens_in, max_context_tokens=self._budget, model=model
-        )
-        self._stop_reason = "max_tokens" if pick(data, str, "finishReason") == "length" else None
+        self._stop_reason = "max_tokens" if data.finish_reason == "length" else None
         return self._context(tokens_in, "provider") if tokens_in else None
 
     def _context(self, tokens: int | None, source: str) -> SessionUpdateEvent:
@@ -157,37 +158,40 @@ class Timeline:
             max_context_tokens=self._budget,
         )
 
-    def _on_truncation(self, data: Any, main: bool) -> SessionUpdateEvent | None:
-        counts = (
-            "messagesRemovedDuringTruncation",
-            "preTruncationTokensInMessages",
-            "postTruncationTokensInMessages",
-        )
-        return self._trimmed("truncation", data, *counts) if main else None
-
-    def _on_compaction(self, data: Any, main: bool) -> SessionUpdateEvent | None:
-        counts = "messagesRemoved", "preCompactionTokens", "postCompactionTokens"
-        return self._trimmed("compaction", data, *counts) if main and pick(data, bool, "success") else None
-
-    def _trimmed(self, reason: str, data: Any, dropped: str, before: str, after: str) -> SessionUpdateEvent:
+    def _on_truncation(self, data: wire.SessionTruncationData, main: bool) -> SessionUpdateEvent | None:
+        if not main:
+            return None
         return updates.HistoryTrimmed(
             session_id=self._id,
-            reason=reason,
-            dropped_messages=pick(data, int, dropped),
-            token_budget=pick(data, int, "tokenLimit"),
-            tokens_before=pick(data, int, before),
-            tokens_after=pick(data, int, after),
+            reason="truncation",
+            dropped_messages=data.messages_removed_during_truncation,
+            token_budget=data.token_limit,
+            tokens_before=data.pre_truncation_tokens_in_messages,
+            tokens_after=data.post_truncation_tokens_in_messages,
         )
 
-    def _on_error(self, data: Any, main: bool) -> None:
-        if main:
-            self._error = pick(data, str, "message") or "Copilot reported an error."
-            self.format_refused = pick(data, int, "statusCode") in (400, 422) and bool(
-                re.search("format|schema", self._error, re.I)
-            )
+    def _on_compaction(
+        self, data: wire.SessionCompactionCompleteData, main: bool
+    ) -> SessionUpdateEvent | None:
+        if not (main and data.success):
+            return None
+        return updates.HistoryTrimmed(
+            session_id=self._id,
+            reason="compaction",
+            dropped_messages=data.messages_removed,
+            token_budget=data.token_limit,
+            tokens_before=data.pre_compaction_tokens,
+            tokens_after=data.post_compaction_tokens,
+        )
 
-    def _on_warning(self, data: Any, main: bool) -> None:
-        if main and pick(data, str, "warningType") == "policy_blocked":  # a hook denied the prompt
+    def _on_error(self, data: wire.SessionErrorData, main: bool) -> None:
+        if main:
+            self._error = data.message or "Copilot reported an error."
+            about_format = re.search("format|schema", self._error, re.I)
+            self.format_refused = data.status_code in (400, 422) and bool(about_format)
+
+    def _on_warning(self, data: wire.SessionWarningData, main: bool) -> None:
+        if main and data.warning_type == "policy_blocked":  # a hook denied the prompt
             self.denied()
 
     def _on_model_call(self, _data: Any, main: bool) -> None:
