@@ -32,4 +32,4 @@ async def test_a_wait_that_is_given_up_leaves_nothing():
     with anyio.move_on_after(0) as scope:
         await flag.wait()
     assert scope.cancelled_caught
-    assert flag._futures == []
+    assert flag._waiters == []

@@ -61,6 +61,7 @@ class Pending:
         self._reply = reply
         self._dismiss = dismiss
         self._scope = loop.supervisor.new_scope()
+        self._expires = False
         self._started = False
         self._halts = False
 
@@ -76,6 +77,10 @@ class Pending:
             if tell_agent and self._dismiss:
                 self._dismiss()
             self.start()
+
+    def _too_late(self) -> bool:
+        """While deciding: whether the request was withdrawn or has expired. trio's scope is dear to ask."""
+        return not self.open or (self._expires and self._scope.cancel_called)
 
     async def _run(self) -> None:
         context.session.set(self._loop.session)
@@ -101,11 +106,11 @@ class Pending:
         request = self.request
         if isinstance(request, PermissionRequest) and request.expires_at:
             left = (request.expires_at - datetime.now(UTC)).total_seconds()
-            self._scope.deadline = anyio.current_time() + left
+            self._scope.deadline, self._expires = anyio.current_time() + left, True
         with self._scope:
-            if not self._scope.cancel_called:
+            if not self._too_late():
                 decision = await self._decide(request)
-                return None if self._scope.cancel_called else decision
+                return None if self._too_late() else decision
         return None
 
     async def _send(self, response: Any) -> bool:
@@ -163,7 +168,7 @@ class Pending:
     async def _ask(self, request: Request[Any]) -> tuple[Any, object]:
         needs_human = isinstance(request, PermissionRequest) and request.data.needs_human
         for handler, door in self._line.takers(request):
-            if self._scope.cancel_called:
+            if self._too_late():
                 break
             response = await self._answer_of(handler, door, request)
             if response is not None and not (needs_human and response.approved and not response.by_human):
@@ -184,7 +189,7 @@ class Pending:
             response, by = PermissionResponse.approve(remember=True), remembered[key]
         else:
             response, by = await self._ask(request)
-        if response is None or self._scope.cancel_called:
+        if response is None or self._too_late():
             return None, None
         if response.approved and (veto := await self._veto(request)):
             return PermissionResponse.deny(veto[0]), veto[1]
@@ -212,7 +217,7 @@ class Pending:
                 self.turn.denials.append(Settlement(request=request, response=response, by=veto[1]))
             return response, veto[1]
         response, by = await self._ask(request)
-        if response is None and isinstance(tool, FunctionTool) and not self._scope.cancel_called:
+        if response is None and isinstance(tool, FunctionTool) and not self._too_late():
             return await self._answer_of(tool, lambda _: tool.invoke(call.arguments), request), tool
         return response, by
 

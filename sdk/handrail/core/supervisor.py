@@ -58,8 +58,7 @@ class Supervisor:
         self._broken = anyio.Event()
         self._disconnected = anyio.Event()
         self._connecting = anyio.CancelScope()
-        self.new_scope = type(self._connecting)
-        """As `anyio.CancelScope`, without finding out again which library is running."""
+        self.new_scope = native.scope_class()
 
     def spawn(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
         """Run a task until the agent is closed."""

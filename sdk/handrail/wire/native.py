@@ -48,6 +48,11 @@ def clock() -> Callable[[], float]:
     return loop.time if loop else sys.modules["trio"].current_time
 
 
+def scope_class() -> type[anyio.CancelScope]:
+    """What `anyio.CancelScope` would make, or wrap."""
+    return type(anyio.CancelScope()) if asyncio_loop() else _library().CancelScope
+
+
 def way_in() -> Callable[[Callable[[], object]], object]:
     """The function by which another thread has the running loop call something."""
     loop = asyncio_loop()
@@ -57,25 +62,26 @@ def way_in() -> Callable[[Callable[[], object]], object]:
 class Flag:
     """As `anyio.Event`, but it can be cleared, and it costs next to nothing until a task has to wait."""
 
-    __slots__ = ("_asyncio", "_event", "_futures", "_set")
+    __slots__ = ("_asyncio", "_set", "_waiters")
 
     def __init__(self) -> None:
         self._set = False
         self._asyncio: asyncio.AbstractEventLoop | None = None
-        self._futures: list[asyncio.Future[None]] = []
-        self._event: Any = None
+        self._waiters: list[Any] | None = None
+        """asyncio's futures or trio's tasks. `None` until the first wait has found out which."""
 
     def is_set(self) -> bool:
         return self._set
 
     def set(self) -> None:
         self._set = True
-        for future in self._futures:
-            if not future.done():
-                future.set_result(None)
-        if self._event is not None:
-            self._event.set()
-            self._event = None
+        if waiters := self._waiters:
+            self._waiters = []
+            for waiter in waiters:
+                if not self._asyncio:
+                    sys.modules["trio"].lowlevel.reschedule(waiter)
+                elif not waiter.done():
+                    waiter.set_result(None)
 
     def clear(self) -> None:
         """Tasks that a `set` has already woken go on all the same."""
@@ -85,17 +91,25 @@ class Flag:
         """Returns at once, without letting other tasks run, if the flag is set."""
         if self._set:
             return
-        self._asyncio = self._asyncio or asyncio_loop()
+        if self._waiters is None:
+            self._asyncio, self._waiters = asyncio_loop(), []
+        waiters = self._waiters
         if self._asyncio:
-            self._futures.append(future := self._asyncio.create_future())
+            waiters.append(future := self._asyncio.create_future())
             try:
                 await future
-            finally:
-                self._futures.remove(future)
+            except BaseException:
+                waiters.remove(future)
+                raise
         else:
-            if self._event is None:
-                self._event = sys.modules["trio"].Event()
-            await self._event.wait()
+            lowlevel = sys.modules["trio"].lowlevel
+            waiters.append(task := lowlevel.current_task())
+
+            def abort(_: object) -> Any:
+                waiters.remove(task)
+                return lowlevel.Abort.SUCCEEDED
+
+            await lowlevel.wait_task_rescheduled(abort)
 
 
 @asynccontextmanager

@@ -7,6 +7,7 @@ copies of each byte.
 from __future__ import annotations
 
 import os
+import sys
 from io import FileIO
 from typing import TYPE_CHECKING
 
@@ -47,7 +48,11 @@ class Pipes:
                 self._arrival = loop.create_future()
                 chunk = await self._arrival
             else:
-                await anyio.wait_readable(self._output)
+                trio = sys.modules["trio"]
+                try:
+                    await trio.lowlevel.wait_readable(self._output)
+                except trio.ClosedResourceError:
+                    break
                 chunk = None if self._output.closed else self._output.read(READ_BYTES)
         if not chunk:
             raise anyio.EndOfStream
