@@ -4,6 +4,7 @@ import sys
 
 import anyio
 import anyio.lowlevel
+import anyio.to_thread
 import pytest
 
 from handrail import AgentNotFoundError
@@ -95,3 +96,12 @@ async def test_no_descriptor_outlives_a_child_or_a_failed_start(tmp_path):
     await child.end(5)
     assert "missing" in str(kept.value)
     assert descriptors() <= before
+
+
+async def test_ending_the_input_waits_for_a_frame_that_is_under_way(pipes):
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(pipes.send, MORE_THAN_FITS)
+        await anyio.wait_all_tasks_blocked()
+        tasks.start_soon(pipes.aclose)
+        await anyio.wait_all_tasks_blocked()
+        assert await anyio.to_thread.run_sync(pipes.theirs[0].readall) == MORE_THAN_FITS

@@ -35,6 +35,8 @@ class Pipes:
         """The child's ends. Close them once it has started."""
         os.set_blocking(self._input.fileno(), False)
         os.set_blocking(self._output.fileno(), False)
+        self._sent = native.Flag()
+        self._sent.set()
         self._asyncio = native.asyncio_loop()
         self._arrival: asyncio.Future[bytes | None] | None = None
         """Set for as long as asyncio watches the output, which is dear to start and stop."""
@@ -63,11 +65,17 @@ class Pipes:
         while not self._input.closed:
             if not (rest := rest[self._input.write(rest) or 0 :]):
                 return
-            await anyio.wait_writable(self._input)
+            self._sent.clear()
+            try:
+                await anyio.wait_writable(self._input)
+            finally:
+                self._sent.set()
         raise anyio.ClosedResourceError
 
     async def aclose(self) -> None:
-        """End the child's input. Its output can still be read."""
+        """End the child's input, once it has taken what is being sent. Its output can still be read."""
+        while not self._sent.is_set():
+            await self._sent.wait()
         _close(self._input)
 
     def close(self) -> None:
