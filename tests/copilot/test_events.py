@@ -69,3 +69,11 @@ def test_every_payload_can_be_salvaged_from_anything():
     for name, kind in _events.PAYLOADS.items():
         event, _, payload = _events.read(json.dumps({"type": name, "data": 7}).encode())
         assert (event.data, type(payload)) == (7, kind)
+
+
+@pytest.mark.parametrize("delta", [{"deltaContent": ""}, {"messageId": "m", "deltaContent": ""}])
+async def test_an_empty_delta_does_not_hide_the_message(tmp_path, spy, delta):
+    events = [("assistant.message_delta", delta), ("assistant.message", {"messageId": "m", "content": "hi"})]
+    async with stand_in("copilot", tmp_path) as agent, agent.session(spy) as session:
+        await session.run(f"!for it in {events}: write(peer.event(session, *it))")
+    assert "".join(chunk.text for chunk in spy.updates(updates.AgentMessageChunk)) == "hi"

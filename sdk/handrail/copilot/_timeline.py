@@ -85,7 +85,8 @@ class Timeline:
     def _on_text(self, data: wire.AssistantMessageDeltaData, main: bool) -> SessionUpdateEvent | None:
         if not main or data.delta_content is None:
             return None
-        self._streamed.add(data.message_id)
+        if data.delta_content:
+            self._streamed.add(data.message_id)
         return updates.AgentMessageChunk(session_id=self._id, text=data.delta_content)
 
     def _on_message(self, data: wire.AssistantMessageData, main: bool) -> SessionUpdateEvent | None:
