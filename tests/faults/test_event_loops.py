@@ -1,7 +1,9 @@
 """Event loops and test runners that are not anyio's own."""
 
 import asyncio
+import os
 
+import anyio
 import pytest
 import pytest_asyncio
 
@@ -36,3 +38,16 @@ def test_a_loop_that_cannot_start_subprocesses(make):
 
     with asyncio.Runner(loop_factory=Limited) as runner, pytest.raises(UnsupportedError, match="Proactor"):
         runner.run(make().start())
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_loop_that_ends_under_an_open_agent_leaves_nothing(make, backend):
+    agent, before = make(), set(os.listdir("/dev/fd"))
+
+    async def main():
+        await agent.start()
+        await agent.open_session()
+
+    anyio.run(main, backend=backend)
+    assert not os.path.exists(f"/proc/{pid_of(agent)}")
+    assert set(os.listdir("/dev/fd")) <= before

@@ -1,9 +1,12 @@
 """The agent dies, freezes or will not go. A test that ends has shown that nothing hangs."""
 
+import time
+
 import anyio
 import pytest
 
 from handrail import ConnectionLostError, Limits, ProtocolError, StateError, TurnTimeoutError, updates
+from handrail.core.supervisor import LAST_WORDS_SECONDS
 from tests.faults.support import Holder, alive, gone, pid_of
 
 pytestmark = pytest.mark.anyio
@@ -57,6 +60,20 @@ async def test_every_waiter_hears_of_an_exit(agent, spy, kind):
     await spy.until(lambda: spy.settlements)
     assert codes == [4, 4, 4]
     assert [settlement.response for settlement in spy.settlements] == [None]
+
+
+async def test_a_turn_that_ended_before_the_exit_survives_a_blocked_loop(agent, monkeypatch):
+    monkeypatch.setattr("handrail.wire.rpc.BATCH", 10)  # so that the reader needs many rounds
+    seen = []
+
+    async def blocks(event):
+        seen.append(event)
+        if len(seen) in range(5, 100, 20):
+            time.sleep(LAST_WORDS_SECONDS)
+
+    async with agent.session(blocks) as session:
+        result = await session.run("!flood(150); end(); exit(0)")
+    assert (result.outcome, len(result.text.split())) == ("completed", 150)
 
 
 async def test_an_exit_is_heard_past_a_stuck_event_handler(make):

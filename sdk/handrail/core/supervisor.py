@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from handrail.config import Limits
@@ -34,6 +35,8 @@ MAX_PAUSE_SECONDS = 5.0
 """Well under the 30 s after which ZeroClaw drops a client that does not read."""
 LAST_WORDS_SECONDS = 0.15
 """How far apart a process's exit and the end of its streams may be and still count as one."""
+LAST_WORDS_BATCHES = 16
+"""Enough for what a pipe or socket holds. A grandchild could go on writing for ever."""
 
 
 class Supervisor:
@@ -101,13 +104,12 @@ class Supervisor:
                     await self._serve()
                 finally:
                     self._tasks = None
-        except anyio.get_cancelled_exc_class():  # the event loop is shutting down under an open agent
-            if self.child:
-                with anyio.CancelScope(shield=True):
-                    await self.child.end(0)
-            raise
         except Exception:
             log.exception("The agent's supervisor failed")
+        except (anyio.get_cancelled_exc_class(), BaseExceptionGroup):  # trio wraps its cancellations
+            with anyio.CancelScope(shield=True):  # the event loop is shutting down under an open agent
+                await self._disconnect(0)
+            raise
         finally:
             self.fail(StateError("The agent is closed."))
             for loop in self.loops:
@@ -161,16 +163,18 @@ class Supervisor:
                 self.ready.set()
                 await self._broken.wait()
                 # The reader goes on meanwhile, or an agent with more to say could never exit.
-                deadline = anyio.current_time() + self.limits.close_timeout
-                if self._stream:
-                    with anyio.CancelScope(deadline=deadline), suppress(*STREAM_ERRORS):
-                        await self._stream.aclose()
-                if self.child:
-                    on_stdio = self._stream is self.child
-                    await self.child.end(deadline - anyio.current_time() if on_stdio else 0)
+                await self._disconnect(self.limits.close_timeout)
                 pumps.cancel_scope.cancel()
         finally:
             self._disconnected.set()
+
+    async def _disconnect(self, seconds: float) -> None:
+        deadline = anyio.current_time() + seconds
+        if self._stream:
+            with anyio.CancelScope(deadline=deadline), suppress(*STREAM_ERRORS):
+                await self._stream.aclose()
+        if self.child:
+            await self.child.end(deadline - anyio.current_time() if self._stream is self.child else 0)
 
     async def _open(self, pumps: TaskGroup) -> None:
         seconds = self.limits.start_timeout
@@ -193,14 +197,24 @@ class Supervisor:
         # Let the exit, if that is what this is, and the last of the output come in.
         if self.child:
             await self.child.wait(2 * LAST_WORDS_SECONDS)
-        await anyio.sleep(LAST_WORDS_SECONDS / 3)
+        await self._hear_out(LAST_WORDS_SECONDS / 3)
         self._lose("closed the connection")
 
     async def _watch_exit(self, child: Child) -> None:
         await child.wait(math.inf)
         self._resume()
-        await anyio.sleep(LAST_WORDS_SECONDS)
+        await self._hear_out(LAST_WORDS_SECONDS)
         self._lose("exited")
+
+    async def _hear_out(self, seconds: float) -> None:
+        """Let the reader finish. User code that blocks the event loop may use up `seconds` by itself."""
+        await anyio.sleep(seconds)
+        for _ in range(LAST_WORDS_BATCHES):
+            heard = self.rpc.heard
+            for _ in range(4):  # rounds of the event loop, from a stream's being readable to its frames
+                await anyio.lowlevel.checkpoint()
+            if self.rpc.heard == heard:
+                return
 
     def _lose(self, what: str) -> None:
         code, stderr = (self.child.exit_code, self.child.stderr) if self.child else (None, "")

@@ -157,6 +157,7 @@ class Connection:
             for start in range(0, len(frames), BATCH):
                 if start:
                     await anyio.lowlevel.checkpoint()
+                    self.heard = self.now()
                 for frame in frames[start : start + BATCH]:
                     self.receive(frame)
             if self._unsent_bytes > self._max_unsent and len(self._unsent) > BATCH:
