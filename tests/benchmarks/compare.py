@@ -47,7 +47,9 @@ def medians(clients, *scenario, rounds=None, quick=1, middle=statistics.median, 
 
 def throughput(clients, measure, **settings):
     """All events over all CPU time. A median would jump between the machine's fast and slow spells."""
-    found = medians(clients, measure, EVENTS, quick=4, middle=statistics.mean, **settings)
+    found = medians(
+        clients, measure, EVENTS, rounds=2 * arguments.repeats, quick=6, middle=statistics.mean, **settings
+    )
     return {client: {"rate": its["events"] / its["cpu"]} for client, its in found.items()}
 
 
@@ -75,11 +77,11 @@ def main():
     row("Resident memory at that point", found, "start_mb", "{:.0f} MB")
     for kind in ("permission", "tool"):
         for measure, title in [(kind, "back to back"), (f"{kind} paced", "1 ms apart")]:
-            found = medians((*CLIENTS, "floor"), measure, 500, rounds=2 * arguments.repeats)
+            found = medians((*CLIENTS, "floor"), measure, 500, rounds=4 * arguments.repeats)
             row(f"{kind.title()} round trip, {title}", found, "trip", "{:.0f} µs", 1e6)
     row(
         "1,000 concurrent sessions of 25 events, CPU",
-        medians(CLIENTS, "sessions", 1000, quick=2),
+        medians(CLIENTS, "sessions", 1000, quick=3),
         "cpu",
         "{:.2f} s",
     )
@@ -101,7 +103,7 @@ def main():
         ("concurrent sessions", "sessions", 100),
         ("bytes in a message", "message", 10_000_000),
     ]:
-        small, large = (medians(CLIENTS[1:], measure, size * factor) for factor in (1, 10))
+        small, large = (medians(CLIENTS[1:], measure, size * factor, quick=3) for factor in (1, 10))
         growth = [f"{large[client]['wall'] / small[client]['wall']:.1f}x" for client in CLIENTS[1:]]
         print("|", " | ".join([title, f"{size:,}", *growth]), "|", flush=True)
     if arguments.chart:

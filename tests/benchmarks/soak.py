@@ -80,8 +80,9 @@ async def main(seconds):
             samples.append(await sample())
             line = "{:.1f} MB, {} tasks, {} descriptors".format(*samples[-1])
             print(f"{sessions:,} sessions, {Moody.events:,} events: {line}", flush=True)
-    first, last = samples[1], samples[-1]  # the first stretch warms the caches up
-    if last[0] - first[0] > ALLOWED_GROWTH_MB or last[1:] != first[1:]:
+    # The first stretch warms the caches up, and single samples of memory differ by more than is allowed.
+    early, late = ([megabytes for megabytes, *_ in part] for part in (samples[1:5], samples[-3:]))
+    if min(late) - max(early) > ALLOWED_GROWTH_MB or samples[-1][1:] != samples[1][1:]:
         sys.exit("Something grew.")
 
 
