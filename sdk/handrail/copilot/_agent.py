@@ -41,6 +41,7 @@ from handrail.wire.rpc import METHOD_NOT_FOUND, Stream
 PROTOCOL_VERSION = 3
 _TOKEN_VARIABLE = "COPILOT_GITHUB_TOKEN"  # the runtime keeps this name, unlike others, from shell commands
 _TOKEN_REFUSED = (-32001, -32002)
+_DEFAULTS = SessionOptions()
 
 
 class Copilot(Agent):
@@ -212,7 +213,7 @@ class Copilot(Agent):
             self._services.take(self._supervisor, message)
 
     def _driver(self, loop: Loop, setup: Setup) -> Driver:
-        options = SessionOptions() if setup.options is None else setup.options
+        options = _DEFAULTS if setup.options is None else setup.options
         if not isinstance(options, SessionOptions):
             raise UnsupportedError(f"Copilot takes copilot.SessionOptions, not {type(options).__name__}.")
         if setup.guest:

@@ -48,6 +48,7 @@ _IMAGES = {
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"(?s)RIFF....WEBP",
 }
+_UNCHANGED = SystemMessage()
 
 
 def create_params(
@@ -109,7 +110,7 @@ def _lists(patterns: tuple[str, ...] | None, name: str) -> bool:
 
 
 def _system_message(options: SessionOptions, instructions: str | None) -> dict[str, Any] | None:
-    message = options.system_message or SystemMessage()
+    message = options.system_message or _UNCHANGED
     if message.replace is not None:
         return {"mode": "replace", "content": "\n\n".join(filter(None, [message.replace, instructions]))}
     sections: dict[str, Any] = {"environment_context": {"action": "remove"}} if options.isolated else {}
