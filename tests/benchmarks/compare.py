@@ -62,7 +62,7 @@ def row(title, found, key, form, scale=1):
     print("|", " | ".join([title, *cells, ratio]), "|", flush=True)
 
 
-def main():
+def beside():
     print("| Measure | Official | handrail, asyncio | handrail, trio | Floor | asyncio / official |")
     print("|---|--:|--:|--:|--:|--:|")
     rates = {}
@@ -96,18 +96,28 @@ def main():
     found = medians(CLIENTS, "turns", 20, real=True)
     row("Real runtime: interpreter start to first answer", found, "first", "{:.2f} s")
     row("Real runtime: 20 more turns", found, "wall", "{:.2f} s")
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(rates))
 
+
+def growth(client, measure, size):
+    """The two sizes take turns, so that a slow spell falls on both."""
+    walls = {size: 0, 10 * size: 0}
+    for _ in range(4 * arguments.repeats):
+        for each in walls:
+            walls[each] += once(client, measure, each)["wall"]
+    return walls[10 * size] / walls[size]
+
+
+def scaling():
     print("\n| Ten times the | From | Time on asyncio | Time on trio |\n|---|--:|--:|--:|")
     for title, measure, size in [
         ("events", "deltas", EVENTS),
         ("concurrent sessions", "sessions", 100),
         ("bytes in a message", "message", 10_000_000),
     ]:
-        small, large = (medians(CLIENTS[1:], measure, size * factor, quick=3) for factor in (1, 10))
-        growth = [f"{large[client]['wall'] / small[client]['wall']:.1f}x" for client in CLIENTS[1:]]
-        print("|", " | ".join([title, f"{size:,}", *growth]), "|", flush=True)
-    if arguments.chart:
-        arguments.chart.write_text(chart.draw(rates))
+        cells = [f"{growth(client, measure, size):.1f}x" for client in CLIENTS[1:]]
+        print("|", " | ".join([title, f"{size:,}", *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":
@@ -116,4 +126,5 @@ if __name__ == "__main__":
     parser.add_argument("--chart", type=Path, help="write the throughput chart here, as SVG")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    main()
+    beside()
+    scaling()
