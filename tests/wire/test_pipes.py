@@ -1,5 +1,6 @@
 import os
 import random
+import signal
 import sys
 
 import anyio
@@ -105,3 +106,11 @@ async def test_ending_the_input_waits_for_a_frame_that_is_under_way(pipes):
         tasks.start_soon(pipes.aclose)
         await anyio.wait_all_tasks_blocked()
         assert await anyio.to_thread.run_sync(pipes.theirs[0].readall) == MORE_THAN_FITS
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_ending_a_child_leaves_its_exit_for_asyncio_to_collect(anyio_backend, monkeypatch):
+    child, polls = await Child.start(["sleep", "60"], os.environ), []
+    monkeypatch.setattr("subprocess.Popen.poll", lambda process: polls.append(process))
+    await child.end(0)
+    assert (child.exit_code, polls) == (-signal.SIGTERM, [])

@@ -99,8 +99,9 @@ class Child:
         """Give the process `grace` seconds, then terminate it, then kill it and all that it started."""
         if not await self.wait(grace):
             self._note_descendants()
-            with suppress(ProcessLookupError):
-                self._process.terminate()
+            # Not `terminate`, which may collect the exit itself. asyncio then warns, and reports 255.
+            with suppress(OSError):
+                os.kill(self.pid, signal.SIGTERM)
             await self.wait(TERMINATE_SECONDS)
         self.kill()
         with anyio.move_on_after(0.2):
