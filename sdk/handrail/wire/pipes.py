@@ -33,8 +33,9 @@ class Pipes:
         self._output, stdout = map(FileIO, os.pipe(), "rw")
         self.theirs = stdin, stdout
         """The child's ends. Close them once it has started."""
-        os.set_blocking(self._input.fileno(), False)
-        os.set_blocking(self._output.fileno(), False)
+        if sys.platform != "win32":  # for the type checker
+            os.set_blocking(self._input.fileno(), False)
+            os.set_blocking(self._output.fileno(), False)
         self._sent = native.Flag()
         self._sent.set()
         self._asyncio = native.asyncio_loop()
