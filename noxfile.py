@@ -336,9 +336,7 @@ def codegen(session):
         env = {"HOME": home, "PATH": os.environ["PATH"], "COPILOT_AUTO_UPDATE": "false"}
         subprocess.run([session.env["HANDRAIL_TEST_CLI"], "--help"], env=env, check=True, capture_output=True)
         schema = next(Path(home).rglob("session-events.schema.json"))
-        session.run(
-            "python", "sdk/codegen/copilot_events.py", str(schema), "sdk/handrail/copilot/_generated.py"
-        )
+        session.run("python", "sdk/codegen/copilot_events.py", str(schema), "sdk/handrail/copilot/_generated")
 
 
 if __name__ == "__main__":

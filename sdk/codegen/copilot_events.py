@@ -1,6 +1,7 @@
-"""Write the payload classes of Copilot's events: `python copilot_events.py SCHEMA_JSON OUT_PY`.
+"""Write the payload classes of Copilot's events: `python copilot_events.py SCHEMA_JSON PACKAGE`.
 
-SCHEMA_JSON is the runtime's `session-events.schema.json`. The output is formatted with ruff.
+SCHEMA_JSON is the runtime's `session-events.schema.json`. PACKAGE is a folder, which gets a module for each
+of `_PARTS`. The output is formatted with ruff.
 
 The classes are looser than the schema, because real frames are, and runtimes differ:
 
@@ -9,7 +10,7 @@ The classes are looser than the schema, because real frames are, and runtimes di
 - The objects of a union become one class with the fields of all. Only its tag is required, so that a new
   variant decodes as a new enum value does. (msgspec's tagged unions refuse an unknown tag.)
 
-Programs use these classes, so what OUT_PY holds already is never taken away. A class, event type or field
+Programs use these classes, so what PACKAGE holds already is never taken away. A class, event type or field
 that the schema has dropped stays, a class that it has renamed keeps its name, and no field becomes required.
 """
 
@@ -29,17 +30,44 @@ from typing import Any, NamedTuple
 Schema = dict[str, Any]
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_HEADER = '''\
-"""Copilot's event payloads. Written by sdk/codegen/copilot_events.py from the schema: do not edit."""
+_PARTS = {
+    "turns": r"(user|system)\.message|pending_messages\.modified|model\.call_(start|finished|final_result)"
+    r"|assistant\.(message.*|reasoning.*|streaming_delta|turn_start|turn_end|usage|idle)"
+    r"|session\.(start|idle|shutdown|usage_info|title_changed|tools_updated|managed_settings_resolved"
+    r"|skills_loaded|mcp_servers_loaded)",
+    "tools": r"(tool|external_tool|hook)\..*|permission\.(requested|completed)|assistant\.tool_call_delta"
+    r"|session\.background_tasks_changed|sandbox\.decision",
+    "others": r".*",
+}
+"""The event types of each module: those of any turn, those of a tool call, and the rest."""
+_DOCSTRING = (
+    '"""Copilot\'s event payloads. Written by sdk/codegen/copilot_events.py from the schema: do not edit."""'
+)
+_PART = """{docstring}
 
 from typing import Any
 
 import msgspec
-'''
-_BASE = '''\
-class _Payload(msgspec.Struct, frozen=True, gc=False, rename="camel"):
-    """Decoded JSON holds no cycles, so the garbage collector need not look at it."""
-'''
+
+from handrail.copilot._payload_parts import Payload
+{imports}
+{classes}
+"""
+_PACKAGE = """{docstring}
+
+from typing import TYPE_CHECKING
+
+from handrail.copilot._payload_parts import Payloads
+
+__all__ = {names}
+_EVENTS = {{{events}}}
+PAYLOADS = Payloads(__name__, {parts}, _EVENTS, __all__)
+
+if TYPE_CHECKING:
+{imports}
+else:
+    __getattr__ = PAYLOADS.named
+"""
 
 
 class Field(NamedTuple):
@@ -93,14 +121,33 @@ class Generator:
             for key, field in fields.items():
                 fields[key] = field._replace(annotation=re.sub(rf"\b{name}\b", to, field.annotation))
 
-    def source(self) -> str:
-        parts = [_HEADER, f"__all__ = {sorted(self.classes)!r}", _BASE]
-        undefined = set(self.classes)
-        for name in self.in_order(sorted(self.classes), seen=set()):
-            parts.append(_class(name, self.classes[name], undefined))
-            undefined.remove(name)
-        table = "".join(f"{event_type!r}: {name}," for event_type, name in sorted(self.payloads.items()))
-        return "\n".join([*parts, f"PAYLOADS: dict[str, type] = {{{table}}}\n"])
+    def sources(self) -> dict[str, str]:
+        """By module. A class is in the first part that needs it."""
+        sources, imports, seen, undefined = {}, list[str](), set[str](), set(self.classes)
+        for part, pattern in _PARTS.items():
+            wanted = [name for event_type, name in self.payloads.items() if re.fullmatch(pattern, event_type)]
+            names, classes = (
+                list(self.in_order(sorted(self.classes if pattern == ".*" else wanted), seen)),
+                [],
+            )
+            for name in names:
+                classes.append(_class(name, self.classes[name], undefined))
+                undefined.remove(name)
+            sources[part] = _PART.format(
+                docstring=_DOCSTRING, imports="".join(imports), classes="\n".join(classes)
+            )
+            if names:
+                imports.append(f"from .{part} import {', '.join(names)}\n")
+        sources["__init__"] = _PACKAGE.format(
+            docstring=_DOCSTRING,
+            names=sorted(self.classes),
+            events="".join(
+                f"{event_type!r}: {name!r}," for event_type, name in sorted(self.payloads.items())
+            ),
+            parts=tuple(_PARTS),
+            imports="".join(f"    {line}" for line in imports),
+        )
+        return sources
 
     def in_order(self, names: Iterable[str], seen: set[str]) -> Iterator[str]:
         """Each class after those that it holds. A quoted annotation is slow to make a decoder from."""
@@ -173,12 +220,10 @@ def written(source: str) -> tuple[Classes, dict[str, str]]:
     payloads: dict[str, str] = {}
     for node in ast.parse(source).body:
         match node:
-            case ast.ClassDef(name=name, body=body) if name != "_Payload":
+            case ast.ClassDef(name=name, body=body):
                 classes[name] = dict(_written_field(it) for it in body if isinstance(it, ast.AnnAssign))
-            case ast.AnnAssign(target=ast.Name(id="PAYLOADS"), value=ast.Dict(keys=keys, values=values)):
-                payloads = {
-                    ast.literal_eval(k): ast.unparse(v) for k, v in zip(keys, values, strict=True) if k
-                }
+            case ast.Assign(targets=[ast.Name(id="_EVENTS")], value=table):
+                payloads = ast.literal_eval(table)
     return classes, payloads
 
 
@@ -200,7 +245,7 @@ def _words(annotation: str) -> list[str]:
 
 def _class(name: str, fields: dict[str, Field], undefined: set[str]) -> str:
     lines = [_field(key, *field, undefined) for key, field in fields.items()]
-    return "\n    ".join([f"class {name}(_Payload, frozen=True, kw_only=True):", *(lines or ["pass"])])
+    return "\n    ".join([f"class {name}(Payload, frozen=True, kw_only=True):", *(lines or ["pass"])])
 
 
 def _field(key: str, annotation: str, required: bool, undefined: set[str]) -> str:
@@ -239,13 +284,14 @@ def _ruff(source: str, *arguments: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Write the payload classes of Copilot's events.")
     parser.add_argument("schema", type=Path, help="the runtime's session-events.schema.json")
-    parser.add_argument("output", type=Path, help="the Python module to write")
+    parser.add_argument("output", type=Path, help="the package to write")
     arguments = parser.parse_args()
     generator = Generator(json.loads(arguments.schema.read_bytes()))
-    if arguments.output.exists():
-        generator.keep(*written(arguments.output.read_text(encoding="utf-8")))
-    source = _ruff(_ruff(generator.source(), "check", "--fix", "--select", "F401,I,RUF022"), "format")
-    arguments.output.write_text(source, encoding="utf-8", newline="\n")
+    generator.keep(*written("".join(file.read_text("utf-8") for file in arguments.output.glob("*.py"))))
+    arguments.output.mkdir(exist_ok=True)
+    for module, source in generator.sources().items():
+        tidy = _ruff(_ruff(source, "check", "--fix", "--select", "F401,I,RUF022"), "format")
+        (arguments.output / f"{module}.py").write_text(tidy, encoding="utf-8", newline="\n")
 
 
 if __name__ == "__main__":

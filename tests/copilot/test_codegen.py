@@ -1,6 +1,8 @@
 import contextlib
 import importlib.util
 import json
+import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -58,7 +60,7 @@ SCHEMA = schema(
 
 def generate(folder, schema):
     (folder / "schema.json").write_text(json.dumps(schema))
-    command = [sys.executable, GENERATOR, "schema.json", "pots.py"]
+    command = [sys.executable, GENERATOR, "schema.json", "pots"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
@@ -72,11 +74,16 @@ def pots(tmp_path_factory):
 def generated(folder, schema, name="pots"):
     result = generate(folder, schema)
     assert result.returncode == 0, result.stderr
-    spec = importlib.util.spec_from_file_location(name, folder / "pots.py")
+    spec = importlib.util.spec_from_file_location(name, folder / "pots" / "__init__.py")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     yield module
-    del sys.modules[name]
+    for loaded in [it for it in sys.modules if it.partition(".")[0] == name]:
+        del sys.modules[loaded]
+
+
+def sources(module):
+    return {file.name: file.read_text() for file in Path(module.__file__).parent.glob("*.py")}
 
 
 def decode(module, event_type, **data):
@@ -91,7 +98,7 @@ def test_each_event_type_has_a_class_named_after_it(pots):
         "pot.oddNames": "PotOddNamesData",
         "cup.served": "CupServedData",
     }
-    assert "prose" not in Path(pots.__file__).read_text()
+    assert "prose" not in "".join(sources(pots).values())
 
 
 def test_payloads_are_frozen_and_keyword_only(pots):
@@ -139,7 +146,7 @@ def test_a_schema_that_would_come_out_wrong_is_refused(tmp_path, events, message
     result = generate(tmp_path, schema(events))
     assert result.returncode != 0
     assert message in result.stderr
-    assert not (tmp_path / "pots.py").exists()
+    assert not (tmp_path / "pots").exists()
 
 
 def test_a_newer_schema_only_adds(pots, tmp_path):
@@ -152,7 +159,9 @@ def test_a_newer_schema_only_adds(pots, tmp_path):
         },
         Beverage=obj("kind", "milk", kind=TEXT, milk=TEXT),
     )
-    (output := tmp_path / "pots.py").write_text(Path(pots.__file__).read_text())
+    shutil.copytree(
+        Path(pots.__file__).parent, tmp_path / "pots", ignore=shutil.ignore_patterns("__pycache__")
+    )
     with generated(tmp_path, newer, "newer_pots") as module:
         assert set(module.__all__) == {*pots.__all__, "PotWashedData"}
         assert set(module.PAYLOADS) == {*pots.PAYLOADS, "pot.washed"}
@@ -163,9 +172,9 @@ def test_a_newer_schema_only_adds(pots, tmp_path):
         assert decode(module, "pot.filled", waterMl=1, spout="s").source is None
         served = decode(module, "cup.served", drink={"kind": "tea", "milk": "oat"})
         assert served.drink == module.Drink(kind="tea", milk="oat", leaf=None)
-    once = output.read_text()
+    once = sources(module)
     assert generate(tmp_path, newer).returncode == 0
-    assert output.read_text() == once
+    assert sources(module) == once
 
 
 def test_every_shipped_payload_is_public_and_has_a_decoder():
@@ -175,3 +184,19 @@ def test_every_shipped_payload_is_public_and_has_a_decoder():
         msgspec.json.Decoder(cls)
     data = decode(_generated, "assistant.message_delta", messageId="m", deltaContent="hi")
     assert data == payloads.AssistantMessageDeltaData(message_id="m", delta_content="hi")
+
+
+def test_a_class_that_two_parts_hold_is_one_class(tmp_path):
+    events = {
+        "user.message": obj(cup=ref("Cup")),
+        "tool.used": obj(cup=ref("Cup")),
+        "other": obj(cup=ref("Cup")),
+    }
+    with generated(tmp_path, schema(events, Cup=obj(size=TEXT)), "cups") as module:
+        assert [decode(module, name, cup={}).cup for name in events] == [module.Cup()] * 3
+        assert len({kind.__module__ for kind in module.PAYLOADS.values()}) == 3
+
+
+def test_a_payload_that_the_release_pickled_loads():
+    stored = b"cmsgspec._utils\nrebuild\n(chandrail.copilot._generated\nAbortData\n(dVreason\nVwhy\nstR."
+    assert pickle.loads(stored) == payloads.AbortData(reason="why")

@@ -30,6 +30,20 @@ async def test_the_real_runtime_takes_the_shortcut(make_copilot, model, spy, wor
         assert _events.read(event.event.raw)[:2] == (event.event, event.agent_id)
 
 
+async def test_everyday_turns_do_not_need_the_other_payloads(make_copilot, model, spy, work):
+    def beyond(*parts):
+        homes = {event.event.type: type(event.event.data).__module__ for event in spy.events}
+        return {name for name, home in homes.items() if not home.endswith(("builtins", *parts))}
+
+    model.add("Hello.", Reply(calls=[Call("bash", command="touch a", description="Make")]), "Done.")
+    async with make_copilot() as agent, agent.session(Approver(), spy, cwd=work) as session:
+        await session.run("Hi")
+        assert beyond(".turns") == set()
+        await session.run("Go")
+        assert "permission.requested" in beyond(".turns")
+        assert beyond(".turns", ".tools") == set()
+
+
 async def test_keys_after_the_event_do_not_end_up_in_it(tmp_path, spy):
     async with stand_in("copilot", tmp_path) as agent, agent.session(spy) as session:
         body = "peer.chunk(session, 'b').partition(b'\\r\\n\\r\\n')[2]"

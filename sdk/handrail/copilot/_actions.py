@@ -4,16 +4,20 @@ The keys that are harmless are listed here. Any other may widen what an approval
 request that has one is only named after its family, and no pattern matches it.
 """
 
+from __future__ import annotations
+
 import logging
 import os
 import re
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from handrail import actions
 from handrail._transport.codec import pick
 from handrail._util import _regex
-from handrail.copilot._generated import ToolExecutionStartData as Start
+
+if TYPE_CHECKING:
+    from handrail.copilot._generated import ToolExecutionStartData as Start
 
 log = logging.getLogger("handrail")
 

@@ -5,13 +5,14 @@ that nothing comes twice and every request has an id. Payloads are read lenientl
 new shape must still be answered.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from handrail._mcp.shapes import form_result, media_block, read_form
 from handrail._transport.codec import pick
 from handrail.copilot._actions import action_of
-from handrail.copilot._generated import ToolExecutionStartData as Start
 from handrail.events import (
     AutoModeSwitch,
     ElicitationRequest,
@@ -31,6 +32,9 @@ from handrail.responses import (
     ToolResponse,
     UserInputResponse,
 )
+
+if TYPE_CHECKING:
+    from handrail.copilot._generated import ToolExecutionStartData as Start
 
 _LEAST_FIRST = ("exit_only", "interactive", "autopilot", "autopilot_fleet")
 

@@ -1,5 +1,7 @@
 """Translates Copilot's events into updates, without I/O. It holds what a turn needs remembered."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias

@@ -1,0 +1,51 @@
+"""The payloads' classes come in parts, each imported when it is first needed, for the sake of the start.
+
+Making them all takes 8 ms and 1.4 MB, and a turn without tools meets a quarter of them.
+"""
+
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+
+
+class Payload(msgspec.Struct, frozen=True, gc=False, rename="camel"):
+    """Decoded JSON holds no cycles, so the garbage collector need not look at it."""
+
+
+class Payloads(Mapping[str, type]):
+    """The class of each event type.
+
+    Args:
+        package: Where the parts are.
+        parts: Their names, the most needed first.
+        events: The name of each event type's class.
+        names: Those of all classes.
+    """
+
+    def __init__(
+        self, package: str, parts: Sequence[str], events: Mapping[str, str], names: Sequence[str]
+    ) -> None:
+        self._package = package
+        self._parts = parts
+        self._events = events
+        self._names = names
+        self._found: dict[str, type] = {}
+
+    def __getitem__(self, event_type: str) -> type:
+        return self.named(self._events[event_type])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._events)
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def named(self, name: str) -> type:
+        """Serves as the package's `__getattr__`."""
+        if name not in self._found:
+            if name not in self._names:
+                raise AttributeError(f"module {self._package!r} has no attribute {name!r}")
+            parts = (importlib.import_module(f"{self._package}.{part}") for part in self._parts)
+            self._found[name] = next(getattr(part, name) for part in parts if hasattr(part, name))
+        return self._found[name]
