@@ -8,7 +8,6 @@ A holder touches its presence and then looks for a later claim. A taker makes it
 presence again. So a holder that thaws during a takeover is seen, or sees.
 """
 
-import hashlib
 import logging
 import os
 import time
@@ -81,6 +80,8 @@ class Holder:
         """Raises `StateError` if another process, or another agent of this one, holds the session."""
         if not (self._home and os.path.isdir(self._home)):
             return None
+        import hashlib  # here, as SQLite is, for those who claim nothing
+
         root = self._home / "handrail"
         folder = root / hashlib.sha256(session_id.encode(errors="replace")).hexdigest()[:32]
         with anyio.move_on_after(PATIENCE_SECONDS):

@@ -79,12 +79,16 @@ class Configured:
         self._environ = environ
         self._asking: dict[str, _Question] = {}
 
-    async def of_user(self, cwd: str) -> list[str]:
-        """Their names. Sessions that open in one directory at the same time share one call."""
-        if (question := self._asking.get(cwd)) is None:
+    def look(self, cwd: str) -> _Question:
+        """Ask for the user's. Sessions that open in one directory at the same time share one call."""
+        if (question := self._asking.get(cwd)) is None or question.is_set():
             question = _Question()
             self._rpc.request("mcp.discover", {"workingDirectory": cwd}, question.take, question.take)
             self._asking[cwd] = question
+        return question
+
+    async def of_user(self, cwd: str, question: _Question) -> list[str]:
+        """Their names."""
         try:
             await self._rpc.link.wait_for_reply(question)
         finally:  # also if no answer came, so that the next session asks anew
@@ -111,6 +115,13 @@ class Servers:
         self._options = options
         self._configured = configured
         self._unreported = set(driver.setup.mcp_servers)
+        self._question: _Question | None = None
+
+    def look(self, params: Mapping[str, Any]) -> _Question | None:
+        """Ask which servers the user has, if they are to be left out. `settings` waits for the answer."""
+        if not (self._question or self._options.sources.discover or params.get("enableConfigDiscovery")):
+            self._question = self._configured.look(str(self._driver.cwd))
+        return self._question
 
     async def settings(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """What to lay over the parameters of the session, once its directory is known."""
@@ -119,8 +130,8 @@ class Servers:
             found = self._configured.of_repository(self._driver.cwd)
             self._unreported.update(found)
             own = {**(wire(found) or {}), **own}
-        elif not params.get("enableConfigDiscovery"):
-            of_user = await self._configured.of_user(str(self._driver.cwd))
+        elif question := self.look(params):
+            of_user = await self._configured.of_user(str(self._driver.cwd), question)
             unwanted = [*of_user, _GITHUB] if self._options.isolated else of_user
             disabled += [name for name in unwanted if name not in own]
             for name in {name for agent in self._options.agents for name in agent.mcp_servers} & {*unwanted}:

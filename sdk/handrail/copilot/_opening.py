@@ -53,11 +53,16 @@ class Opening:
         driver, setup = self._driver, self._driver.setup
         # We choose the id, since events and even requests can come before the reply.
         session_id = setup.resume or self._params.get("sessionId") or str(uuid.uuid4())
-        await hold(session_id)
-        self._live = bool(setup.resume) and await self._is_live(session_id)
-        if self._options.session_id and not setup.resume:
-            await self._check_unused(session_id)
-        await self._check_runtime()
+        if setup.resume:
+            await hold(session_id)
+            self._live = await self._is_live(session_id)
+            await self._check_runtime()
+        else:
+            await self._check_runtime()
+            self._servers.look(self._params)  # the runtime works on that while we claim the id
+            await hold(session_id)
+            if self._options.session_id:
+                await self._check_unused(session_id)
         driver.host.bind(session_id)
         self._turns.reset()
         reply = await (self._resume() if setup.resume else self._create())
