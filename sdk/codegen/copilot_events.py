@@ -121,7 +121,7 @@ class Generator:
             for key, field in fields.items():
                 fields[key] = field._replace(annotation=re.sub(rf"\b{name}\b", to, field.annotation))
 
-    def sources(self) -> dict[str, str]:
+    def sources(self, package: str) -> dict[str, str]:
         """By module. A class is in the first part that needs it."""
         sources, imports, seen, undefined = {}, list[str](), set[str](), set(self.classes)
         for part, pattern in _PARTS.items():
@@ -137,7 +137,7 @@ class Generator:
                 docstring=_DOCSTRING, imports="".join(imports), classes="\n".join(classes)
             )
             if names:
-                imports.append(f"from .{part} import {', '.join(names)}\n")
+                imports.append(f"from {package}.{part} import {', '.join(names)}\n")
         sources["__init__"] = _PACKAGE.format(
             docstring=_DOCSTRING,
             names=sorted(self.classes),
@@ -289,7 +289,9 @@ def main() -> None:
     generator = Generator(json.loads(arguments.schema.read_bytes()))
     generator.keep(*written("".join(file.read_text("utf-8") for file in arguments.output.glob("*.py"))))
     arguments.output.mkdir(exist_ok=True)
-    for module, source in generator.sources().items():
+    folder = arguments.output.resolve()
+    root = next(parent for parent in folder.parents if not (parent / "__init__.py").exists())
+    for module, source in generator.sources(".".join(folder.relative_to(root).parts)).items():
         tidy = _ruff(_ruff(source, "check", "--fix", "--select", "F401,I,RUF022"), "format")
         (arguments.output / f"{module}.py").write_text(tidy, encoding="utf-8", newline="\n")
 

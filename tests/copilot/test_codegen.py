@@ -58,9 +58,9 @@ SCHEMA = schema(
 )
 
 
-def generate(folder, schema):
+def generate(folder, schema, name="pots"):
     (folder / "schema.json").write_text(json.dumps(schema))
-    command = [sys.executable, GENERATOR, "schema.json", "pots"]
+    command = [sys.executable, GENERATOR, "schema.json", name]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
@@ -72,9 +72,9 @@ def pots(tmp_path_factory):
 
 @contextlib.contextmanager
 def generated(folder, schema, name="pots"):
-    result = generate(folder, schema)
+    result = generate(folder, schema, name)
     assert result.returncode == 0, result.stderr
-    spec = importlib.util.spec_from_file_location(name, folder / "pots" / "__init__.py")
+    spec = importlib.util.spec_from_file_location(name, folder / name / "__init__.py")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     yield module
@@ -160,7 +160,7 @@ def test_a_newer_schema_only_adds(pots, tmp_path):
         Beverage=obj("kind", "milk", kind=TEXT, milk=TEXT),
     )
     shutil.copytree(
-        Path(pots.__file__).parent, tmp_path / "pots", ignore=shutil.ignore_patterns("__pycache__")
+        Path(pots.__file__).parent, tmp_path / "newer_pots", ignore=shutil.ignore_patterns("__pycache__")
     )
     with generated(tmp_path, newer, "newer_pots") as module:
         assert set(module.__all__) == {*pots.__all__, "PotWashedData"}
@@ -173,7 +173,7 @@ def test_a_newer_schema_only_adds(pots, tmp_path):
         served = decode(module, "cup.served", drink={"kind": "tea", "milk": "oat"})
         assert served.drink == module.Drink(kind="tea", milk="oat", leaf=None)
     once = sources(module)
-    assert generate(tmp_path, newer).returncode == 0
+    assert generate(tmp_path, newer, "newer_pots").returncode == 0
     assert sources(module) == once
 
 

@@ -467,7 +467,7 @@ _EVENTS = {
 PAYLOADS = Payloads(__name__, ("turns", "tools", "others"), _EVENTS, __all__)
 
 if TYPE_CHECKING:
-    from .others import (
+    from handrail.copilot._generated.others import (
         AbortData,
         AgentInterruptedData,
         AssistantFusionPhaseActivityData,
@@ -626,7 +626,7 @@ if TYPE_CHECKING:
         WorkflowRunStartedData,
         WorkflowRunUpdatedData,
     )
-    from .tools import (
+    from handrail.copilot._generated.tools import (
         AssistantToolCallDeltaData,
         CitableSource,
         ExternalToolCompletedData,
@@ -690,7 +690,7 @@ if TYPE_CHECKING:
         UserToolSessionApproval,
         WorkflowPermissionPhase,
     )
-    from .turns import (
+    from handrail.copilot._generated.turns import (
         AssistantIdleData,
         AssistantMessageData,
         AssistantMessageDeltaData,

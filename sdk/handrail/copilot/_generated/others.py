@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from handrail.copilot._payload_parts import Payload
-
-from .tools import (
+from handrail.copilot._generated.tools import (
     PermissionRecoveryAttempt,
     TaskBlocker,
 )
-from .turns import (
+from handrail.copilot._generated.turns import (
     AssistantUsageData,
     AssistantUsageQuotaSnapshot,
     Attachment,
@@ -21,6 +19,7 @@ from .turns import (
     UsageMetricsProviderModelMetric,
     WorkingDirectoryContext,
 )
+from handrail.copilot._payload_parts import Payload
 
 
 class AbortData(Payload, frozen=True, kw_only=True):

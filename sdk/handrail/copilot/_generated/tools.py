@@ -4,14 +4,13 @@ from typing import Any
 
 import msgspec
 
-from handrail.copilot._payload_parts import Payload
-
-from .turns import (
+from handrail.copilot._generated.turns import (
     AssistantUsageCopilotUsage,
     FusionAttribution,
     ModelProviderRef,
     UsageAccountingIdentity,
 )
+from handrail.copilot._payload_parts import Payload
 
 
 class AssistantToolCallDeltaData(Payload, frozen=True, kw_only=True):
