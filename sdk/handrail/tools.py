@@ -5,7 +5,7 @@ import logging
 import re
 import textwrap
 import typing
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import MethodType, NoneType, SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Generic, ParamSpec, Protocol, Self, TypeVar, overload
@@ -15,7 +15,7 @@ import anyio.to_thread
 import attrs
 import msgspec
 
-from handrail._util import _blobs, _json, _results, _schema
+from handrail._util import _blobs, _json, _regex, _results, _schema
 from handrail.errors import ToolError
 from handrail.responses import Blob, ToolResponse
 
@@ -29,11 +29,12 @@ F_co = TypeVar("F_co", covariant=True)
 _SECTION = re.compile(
     r"^(?:(?:Args|Arguments|Parameters|Returns|Raises):$|\w+\n-{3,}$|:(?:param|returns?|raises)\b)", re.M
 )
+_NAME = _regex.lazy(r"[a-zA-Z0-9_-]{1,64}")
 _BOUNDS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
 
 
 def _valid_name(_tool: object, _field: object, name: str) -> None:
-    if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
+    if not _NAME.fullmatch(name):
         raise ValueError(f"A tool's name is 1 to 64 letters, digits, '_' or '-', which {name!r} is not")
 
 
@@ -61,6 +62,7 @@ class FunctionTool(Tool):
     function: Callable[..., Any]
     parameters: type[msgspec.Struct]
     unbound: bool
+    is_async: bool
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -76,6 +78,7 @@ class FunctionTool(Tool):
             function=MethodType(self.function, instance),
             parameters=self.parameters,
             unbound=False,
+            is_async=self.is_async,
         )
 
     async def invoke(self, arguments: Any) -> ToolResponse:
@@ -95,7 +98,7 @@ class FunctionTool(Tool):
             return ToolResponse.failure(f"Invalid arguments for {self.name}: {error}")
         values = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not msgspec.UNSET}
         call = partial(self.function, **values)
-        if inspect.iscoroutinefunction(self.function):
+        if self.is_async:
             result = call()
         else:
             # Not the shared limiter: tools that wait for hours would hold up all other threads.
@@ -106,7 +109,7 @@ class FunctionTool(Tool):
             )
         if inspect.isawaitable(result):
             result = await result
-        if isinstance(result, AsyncIterable) and not isinstance(result, Iterable):
+        if hasattr(type(result), "__aiter__") and not isinstance(result, Iterable):
             result = await _results.collect(result)
         return _as_response(result)
 
@@ -215,6 +218,7 @@ def tool(
             function=function,
             parameters=struct,
             unbound=unbound,
+            is_async=inspect.iscoroutinefunction(function),
         )
 
     return build if function is None else build(function)

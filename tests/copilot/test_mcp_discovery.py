@@ -30,7 +30,7 @@ class Runtime(JsonRpc):
         async def ask():
             with scope:
                 try:
-                    self.answers.append(await self._configured.of_user(cwd))
+                    self.answers.append(await self._configured.of_user(cwd, self._configured.look(cwd)))
                 except HandrailError as error:
                     self.answers.append(error)
 
@@ -69,6 +69,15 @@ async def test_one_that_gives_up_costs_the_others_nothing_and_the_next_asks_anew
         await runtime.reply(1, result=SERVERS)
         await runtime.reply(2, error={"code": -32603, "message": "The user's file cannot be read"})
     assert (runtime.asked, runtime.answers) == (["a", "a"], [["mine"], []])
+
+
+async def test_an_answer_that_nobody_waited_for_is_not_kept_for_the_next():
+    async with scripted_runtime() as runtime:
+        runtime._configured.look("a")
+        await runtime.reply(1, result={"servers": []})
+        await runtime.open("a")
+        await runtime.reply(2, result=SERVERS)
+    assert (runtime.asked, runtime.answers) == (["a", "a"], [["mine"]])
 
 
 async def test_each_gets_an_error_of_its_own_if_the_runtime_is_lost():

@@ -1,5 +1,7 @@
 """A session's handlers and tools, checked and sorted by what each of them takes."""
 
+import itertools
+import operator
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -11,13 +13,20 @@ from handrail.tools import FunctionTool, Tool
 Entry: TypeAlias = tuple[AnyHandler, Callable[[Any], Awaitable[Any]]]
 """A handler, and the function through which it gets an event."""
 
-_HOOKS = ("_handrail_request", "_handrail_approved", "_handrail_call_ended", "veto", "on_settled")
-_DEFAULTS = [(name, getattr(Handler, name)) for name in ("on_event", *METHODS.values(), *_HOOKS)]
+_DEFAULTS = [(name, getattr(Handler, name)) for name in ("on_event", *METHODS.values(), "veto", "on_settled")]
+_HOOKS = ("opened", "closed", "prompt", "turn_over", "request", "approved", "call_ended")
+_hooks_of = operator.attrgetter(*(f"_handrail_{name}" for name in _HOOKS))
+_NO_HOOKS = _hooks_of(Handler)
 
 
 def _overridden(handler: Handler) -> set[str]:
-    """The methods that it has replaced, in its class or on itself."""
-    return {name for name, ours in _DEFAULTS if getattr(getattr(handler, name), "__func__", None) is not ours}
+    """The methods that it has replaced, in its class or on itself, and the hooks that its class has."""
+    names = {
+        name for name, ours in _DEFAULTS if getattr(getattr(handler, name), "__func__", None) is not ours
+    }
+    if (hooks := _hooks_of(type(handler))) != _NO_HOOKS:
+        names.update(["hooks"], itertools.compress(_HOOKS, map(operator.ne, hooks, _NO_HOOKS)))
+    return names
 
 
 def _sees_everything(handler: AnyHandler) -> bool:
@@ -55,9 +64,9 @@ def _entry(handler: AnyHandler) -> Entry:
 
 def _method_beside_on_event(handler: AnyHandler, kind: type) -> Callable[[Any], Awaitable[Any]] | None:
     """The method for a kind that `handles` keeps from `on_event`, which so need not pass it on."""
-    if not isinstance(handler, Handler) or isinstance(handler, Callbacks) or kind not in METHODS:
+    if not isinstance(handler, Handler) or handler.handles is None or isinstance(handler, Callbacks):
         return None
-    return None if handler.handles is None or kind in handler.handles else getattr(handler, METHODS[kind])
+    return getattr(handler, METHODS[kind]) if kind in METHODS and kind not in handler.handles else None
 
 
 def _check_function(handler: object) -> None:
@@ -99,9 +108,11 @@ class HandlerChain:
             if not (isinstance(kind, type) and issubclass(kind, Request)):
                 raise TypeError(f"`handles` lists event classes, and {kind!r} is not one")
 
-        self.watchers = overriders.get("_handrail_request", ())
-        self.approval_watchers = overriders.get("_handrail_approved", ())
-        self.call_watchers = overriders.get("_handrail_call_ended", ())
+        self.hooked = overriders.get("hooks", ())
+        """Those that have any of the hooks which are for our own handlers."""
+        self.watchers = overriders.get("request", ())
+        self.approval_watchers = overriders.get("approved", ())
+        self.call_watchers = overriders.get("call_ended", ())
         self.vetoers = overriders.get("veto", ())
         self.listeners = overriders.get("on_settled", ())
 
@@ -119,12 +130,12 @@ class HandlerChain:
     def prompting(self, session_id: str, text: str) -> dict[str, str]:
         """Tell the handlers that a turn starts. Returns the trace context that they give."""
         trace: dict[str, str] = {}
-        for handler in self.handlers:
+        for handler in self.hooked:
             trace |= handler._handrail_prompt(session_id, text) or {}
         return trace
 
     def turn_over(self, session_id: str, result: TurnResult[Any] | None, error: BaseException | None) -> None:
-        for handler in self.handlers:
+        for handler in self.hooked:
             handler._handrail_turn_over(session_id, result, error)
 
     def takers(self, request: Request[Any]) -> Iterator[Entry]:

@@ -27,6 +27,8 @@ class Control:
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call their hooks from a task that is not the session's."""
+        if not self._parts.chain.hooked:
+            return None
         inside = contextvars.copy_context()
         inside.run(context.control.set, self)
         return inside.run(function, *args)
@@ -34,7 +36,7 @@ class Control:
     async def tell_each(self, hook: Callable[[Handler], Awaitable[None]]) -> None:
         token = context.control.set(self)
         try:
-            for handler in self._parts.chain.handlers:
+            for handler in self._parts.chain.hooked:
                 await hook(handler)
         finally:
             context.control.reset(token)

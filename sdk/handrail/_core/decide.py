@@ -49,22 +49,21 @@ class _HandlerFailed(Exception):
         self.fault = fault
 
 
-async def _call(handler: object, function: Callable[[Any], Any], argument: Any) -> Any:
-    """The one way in which a request's task runs user code."""
+async def _call(
+    handler: object, function: Callable[[Any], Any], argument: Any, *, answers: bool = False
+) -> Any:
+    """The one way in which a request's task runs user code. If it `answers` its argument, that is checked."""
     try:
         result = function(argument)
-        return await result if result is not None and inspect.isawaitable(result) else result
+        if result is not None and inspect.isawaitable(result):
+            result = await result
+        if answers and result is not None:
+            argument._check(result)
+        return result
     except BaseException as fault:
         if is_cancellation(fault):
             raise
         raise _HandlerFailed(handler, fault) from None
-
-
-async def _answer(handler: object, function: Callable[[Any], Any], request: Request[Any]) -> Any:
-    response = await _call(handler, function, request)
-    if response is not None:
-        await _call(handler, request._check, response)
-    return response
 
 
 class Decider:
@@ -82,12 +81,13 @@ class Decider:
         """Who approved each action with `remember=True`."""
 
     async def decide(self, request: Request[Any], asking: Asking) -> Settlement:
-        """A guest gives no default answers, since one could beat the owner's."""
+        """There is no answer once it is too late. A guest gives no default, which could beat the owner's."""
         by: object
         try:
             if isinstance(request, Callback):
                 by = request.function
-                return Settlement(request=request, response=await _call(by, _run_callback, request), by=by)
+                response = await _call(by, _run_callback, request)
+                return Settlement(request=request, response=None if asking.too_late() else response, by=by)
             for handler in self._chain.watchers:
                 await _call(handler, handler._handrail_request, request)
             if isinstance(request, PermissionRequest):
@@ -129,7 +129,7 @@ class Decider:
         for handler, function in self._chain.takers(request):
             if asking.too_late():
                 break
-            if (response := await _answer(handler, function, request)) is not None:
+            if (response := await _call(handler, function, request, answers=True)) is not None:
                 (answer, rest), by = request._combine(answer, response), handler
                 if rest is None:
                     break
@@ -143,7 +143,7 @@ class Decider:
         for handler, function in self._chain.takers(request):
             if asking.too_late():
                 break
-            response = await _answer(handler, function, request)
+            response = await _call(handler, function, request, answers=True)
             if response and not (response.approved and request.data.needs_human and not response.by_human):
                 return response, handler, request
             if isinstance(handler, Handler):
@@ -172,7 +172,7 @@ class Decider:
             if response.stop:
                 asking.stop_turn(Cause(Reason.DENIED))
             return response, by
-        if veto := await self._veto(request):
+        if self._chain.vetoers and (veto := await self._veto(request)):
             return PermissionResponse.deny(veto[0]), veto[1]
         for handler in self._chain.approval_watchers:
             await _call(handler, partial(handler._handrail_approved, response=response), shown)
@@ -191,7 +191,7 @@ class Decider:
                 return None, None
             if not permission.response.approved:
                 return ToolResponse.failure(permission.response.reason or "Not approved."), permission.by
-        if veto := await self._veto(request):
+        if self._chain.vetoers and (veto := await self._veto(request)):
             refusal = Settlement(request=request, response=ToolResponse.failure(veto[0]), by=veto[1])
             if asking.turn:
                 asking.turn.record.calls.note_vetoed(request, refusal)
@@ -200,7 +200,7 @@ class Decider:
         for image in response.images if response else ():
             await _call(by, _blobs.check, image)
         if response is None and isinstance(tool, FunctionTool) and not asking.too_late():
-            return await _answer(tool, lambda _: tool.invoke(call.arguments), request), tool
+            return await _call(tool, lambda _: tool.invoke(call.arguments), request, answers=True), tool
         return response, by
 
     async def _permit_tool(self, call: ExternalTool, asking: Asking) -> Settlement:

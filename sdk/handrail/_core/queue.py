@@ -74,7 +74,8 @@ class EventQueue:
             self._items.append(event)
 
     def put_job(self, job: Job) -> None:
-        self._wake.set()
+        if not self._items:
+            self._wake.set()
         self._items.append(job)
 
     def run_in_order(self, job: Callable[[], None]) -> None:

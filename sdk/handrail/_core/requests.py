@@ -104,7 +104,7 @@ class PendingRequest:
 
     async def _run(self) -> None:
         context.handling.set(self)
-        settlement = Settlement(request=self.request, response=None)
+        settlement = None
         try:
             decision = await self._decide_in_time()
             if decision and decision.response is not None:
@@ -118,6 +118,7 @@ class PendingRequest:
                 self.turn.feed(Input.REFUSAL_SENT)
         finally:
             try:
+                settlement = settlement or Settlement(request=self.request, response=None)
                 await self._requests.decider.announce(settlement, self.turn)
             finally:
                 self._requests.remove(self)
@@ -129,8 +130,7 @@ class PendingRequest:
             self._scope.deadline = anyio.current_time() + left
         with self._scope:
             if not self.too_late():
-                decision = await self._requests.decider.decide(self.request, self)
-                return None if self.too_late() else decision
+                return await self._requests.decider.decide(self.request, self)
         return None
 
     async def _send(self, response: Any) -> bool:

@@ -373,7 +373,7 @@ class Session:
         if core.turns.unfinished or self._waiting:
             await self._wait_in_line(deadline)
         try:
-            trace = core.control.run(core.chain.prompting, core.id, text)
+            trace = core.control.run(core.chain.prompting, core.id, text) or {}
             if schema is not None:
                 text = f"{text}\n\n{typed_output.instruction(schema)}"
             prompt = Prompt(text=text, attachments=attached, schema=schema, trace=trace)

@@ -61,8 +61,9 @@ class SessionCore(SessionParts):
         self._link.join(self)
         self.tasks.spawn(self.queue.run)
         await self.driver.open()
-        resumed = self.driver.setup.resume is not None
-        await self.control.tell_each(lambda handler: handler._handrail_opened(resumed))
+        if self.chain.hooked:
+            resumed = self.driver.setup.resume is not None
+            await self.control.tell_each(lambda handler: handler._handrail_opened(resumed))
 
     # `SessionHost`, for the driver.
 
@@ -101,7 +102,7 @@ class SessionCore(SessionParts):
             self.queue.put_job(lambda: turn.record.calls.describe_call(tool_call_id, action))
 
     def ask(self, request: Request[Any], reply: Reply, dismiss: Callable[[], None] | None = None) -> None:
-        if self.is_pending(request.request_id):
+        if request.request_id in self.requests.by_id:
             return
         if len(self.requests.by_id) >= self.limits.max_open_requests:
             self.overflow("requests are open", "max_open_requests")

@@ -85,6 +85,8 @@ class HeaderFramer(_Partial):
                 at, self._length = end, None
             if not self._start.tell() and self._announced is None:
                 at = self._take_usual(chunk, at, frames)
+            if at == size:
+                return frames
             end = chunk.find(b"\n", at)
             if self._start.tell() + (size if end < 0 else end) - at > MAX_HEADER_BYTES:
                 raise ProtocolError(f"The agent sent a header over the limit of {MAX_HEADER_BYTES} bytes.")

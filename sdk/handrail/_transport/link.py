@@ -152,7 +152,8 @@ class Link:
 
     async def wait_for_reply(self, replied: Flag) -> None:
         self._calls += 1
-        self._resumed.set()
+        if self.paused:
+            self._resumed.set()
         try:
             await replied.wait()
         finally:

@@ -1,7 +1,7 @@
 """One Copilot session: its calls, and what each of its events means to the core."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -127,7 +127,8 @@ class CopilotDriver(RpcDriver):
     async def _hold(self, session_id: str) -> None:
         if not self.setup.guest:
             self._claim = await self._holder.claim(session_id)
-            self._holder.checks.add(self.check_held)
+            if self._claim:
+                self._holder.checks.add(self.check_held)
             if self.host.closing:
                 self.drop_claim()
 
@@ -165,12 +166,12 @@ class CopilotDriver(RpcDriver):
             return SessionNotFoundError(str(error))
         return error
 
-    async def call(
+    def call(
         self, method: str, params: Mapping[str, Any] | None = None, *, on_reply: OnReply | None = None
-    ) -> Any:
+    ) -> Coroutine[Any, Any, Any]:
         if method == "session.send" and on_reply is None:
-            return await self.turns.send(params or {})
-        return await super().call(method, params, on_reply=on_reply)
+            return self.turns.send(params or {})
+        return super().call(method, params, on_reply=on_reply)
 
     async def set_mode(self, mode: str) -> None:
         await self.call("session.mode.set", {"mode": mode})
@@ -318,7 +319,7 @@ class CopilotDriver(RpcDriver):
 
     def _on_request(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
         self.turns.on_request()
-        wire_id = pick(data, Any, "requestId")
+        wire_id = data.get("requestId") if isinstance(data, dict) else None
         if wire_id is None or data.get("resolvedByHook") is True:
             self._deliver(event, agent_id)
             if wire_id is None and self.host.in_turn and not self.setup.guest:

@@ -39,10 +39,10 @@ if TYPE_CHECKING:
 _LEAST_FIRST = ("exit_only", "interactive", "autopilot", "autopilot_fleet")
 
 
-def _permission(data: Any, calls: Mapping[str, Start], **ids: Any) -> PermissionRequest:
-    request = pick(data, Any, "permissionRequest")
+def _permission(data: dict[str, Any], calls: Mapping[str, Start], **ids: Any) -> PermissionRequest:
+    request = data.get("permissionRequest")
     call = calls.get(pick(request, str, "toolCallId"))
-    return PermissionRequest(data=action_of(request, pick(data, Any, "promptRequest"), call), **ids)
+    return PermissionRequest(data=action_of(request, data.get("promptRequest"), call), **ids)
 
 
 def _permission_answer(_: PermissionRequest, response: PermissionResponse) -> dict[str, Any]:
@@ -53,11 +53,11 @@ def _permission_answer(_: PermissionRequest, response: PermissionResponse) -> di
     return {"result": {"kind": "reject", **feedback}}
 
 
-def _tool(data: Any, _calls: object, **ids: Any) -> ExternalTool:
+def _tool(data: dict[str, Any], _calls: object, **ids: Any) -> ExternalTool:
     invocation = ToolInvocation(
         tool_name=pick(data, str, "toolName") or "",
         tool_call_id=pick(data, str, "toolCallId") or "",
-        arguments=pick(data, Any, "arguments"),
+        arguments=data.get("arguments"),
     )
     return ExternalTool(invocation=invocation, **ids)
 
@@ -128,7 +128,7 @@ def _switch_answer(_: AutoModeSwitch, response: AutoModeSwitchResponse) -> dict[
 
 class Kind(NamedTuple):
     read: Callable[..., Request[Any]]
-    """Takes the event's data, the running tool calls by id, and the request's ids."""
+    """Takes the event's data, which is an object, the running tool calls by id, and the request's ids."""
     method: str
     answer: Callable[[Any, Any], dict[str, Any]]
 
