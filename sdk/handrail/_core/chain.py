@@ -85,14 +85,14 @@ class HandlerChain:
     def __init__(self, handlers: Iterable[AnyHandler], tools: Iterable[Tool]) -> None:
         everyone = list(handlers)
         companions = [each._handrail_companion() for each in everyone if isinstance(each, Handler)]
-        self.handlers: list[Handler] = []
         self.observers: list[Entry] = []
         self._takers: list[tuple[AnyHandler, set[type]]] = []
+        offered: list[Tool] = []
         overriders: dict[str, list[Handler]] = {}
         for handler in everyone + [each for each in companions if each is not None]:
             overridden: Collection[str] = ()
             if isinstance(handler, Handler):  # which is checked when its class is made
-                self.handlers.append(handler)
+                offered += handler._handrail_tools()
                 for name in (overridden := _overridden(handler)):
                     overriders.setdefault(name, []).append(handler)
             else:
@@ -119,7 +119,7 @@ class HandlerChain:
         if callable(tools) and not isinstance(tools, Iterable):
             raise TypeError("tools is a list: write tools=[...]")
         self.tools: dict[str, Tool] = {}
-        for tool in (*(tool for handler in self.handlers for tool in handler._handrail_tools()), *tools):
+        for tool in (*offered, *tools):
             if not isinstance(tool, Tool):
                 raise TypeError(f"{tool!r} is not a Tool: decorate it with @handrail.tool")
             if isinstance(tool, FunctionTool) and tool.unbound:

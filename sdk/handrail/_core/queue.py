@@ -4,6 +4,7 @@ Events, the starts of requests and the bounds of turns all pass through it, whic
 order. This is the path of every event, so nothing on it suspends or opens a scope of its own.
 """
 
+import contextvars
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -31,6 +32,8 @@ Job: TypeAlias = Callable[[], Awaitable[None] | None]
 
 
 class Owner(User, Protocol):
+    def spawn(self, function: Callable[[], Awaitable[None]]) -> None: ...
+
     def overflow(self, what: str, limit: str) -> None:
         """Fail the session, since there are too many of `what` for this field of `Limits`."""
 
@@ -58,7 +61,16 @@ class EventQueue:
         self._max_bytes = max_bytes
         self._pause_bytes = min(PAUSE_BYTES, max_bytes // 4)
         self._items: deque[SessionEvent | Job] = deque()
-        self._wake = Flag()
+        self._working = Flag()
+        self._wake: Callable[[], None] = self._start
+        self._openers_context = contextvars.copy_context()
+
+    def _start(self) -> None:
+        """The task starts with the first item, since one that started earlier would only go to sleep."""
+        self._wake = self._working.set
+        self._wake()
+        self._openers_context.run(self._owner.spawn, self._run)
+        del self._openers_context
 
     def put(self, event: SessionEvent) -> None:
         if self.backlog > self._pause_bytes:
@@ -68,19 +80,20 @@ class EventQueue:
                 self._owner.overflow("events wait for its handlers", "max_backlog_bytes")
         if self.accepting:
             self.backlog += len(event.event.raw) + EVENT_BYTES
-            self.latest, self.heard = event, self._link.heard
+            self.latest = event
+            self.heard = self._link.heard
             if not self._items:
-                self._wake.set()
+                self._wake()
             self._items.append(event)
 
     def put_job(self, job: Job) -> None:
         if not self._items:
-            self._wake.set()
+            self._wake()
         self._items.append(job)
 
     def run_in_order(self, job: Callable[[], None]) -> None:
         """As `put_job`, but at once if the handlers have seen everything."""
-        if self._items or self._wake.is_set():
+        if self._items or self._working.is_set():
             self.put_job(job)
         else:
             job()
@@ -88,7 +101,7 @@ class EventQueue:
     def put_next(self, event: SessionEvent, then: Job | None = None) -> None:
         """Deliver `event`, and run `then`, ahead of all that waits."""
         self.backlog += len(event.event.raw) + EVENT_BYTES
-        self._wake.set()
+        self._wake()
         self._items.extendleft([then, event] if then else [event])
 
     def discard(self, session_id: str) -> None:
@@ -97,7 +110,7 @@ class EventQueue:
         self._items.clear()
         self._link.note_caught_up(self._owner)
 
-    async def run(self) -> None:
+    async def _run(self) -> None:
         while True:
             await self._deliver_batch()
             if self._items:
@@ -107,8 +120,8 @@ class EventQueue:
             if self.behind:
                 self.behind = False
                 self._link.note_caught_up(self._owner)
-            self._wake.clear()
-            await self._wake.wait()
+            self._working.clear()
+            await self._working.wait()
 
     async def _deliver_batch(self) -> None:
         items, observers, set_handling = self._items, self._observers, context.handling.set

@@ -59,7 +59,6 @@ class SessionCore(SessionParts):
     async def open(self) -> None:
         self._link.check()
         self._link.join(self)
-        self.tasks.spawn(self.queue.run)
         await self.driver.open()
         if self.chain.hooked:
             resumed = self.driver.setup.resume is not None

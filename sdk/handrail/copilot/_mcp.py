@@ -132,11 +132,15 @@ class Servers:
             own = {**(wire(found) or {}), **own}
         elif question := self.look(params):
             of_user = await self._configured.of_user(str(self._driver.cwd), question)
-            unwanted = [*of_user, _GITHUB] if self._options.isolated else of_user
-            disabled += [name for name in unwanted if name not in own]
-            for name in {name for agent in self._options.agents for name in agent.mcp_servers} & {*unwanted}:
-                log.warning("A custom agent's MCP server is left out: the user's has its name, %r", name)
+            for name in [*of_user, _GITHUB] if self._options.isolated else of_user:
+                if name not in own:
+                    disabled.append(name)
+                self._warn_of_clash(name)
         return given(mcpServers=own or None, disabledMcpServers=disabled or None)
+
+    def _warn_of_clash(self, name: str) -> None:
+        if any(name in agent.mcp_servers for agent in self._options.agents):
+            log.warning("A custom agent's MCP server is left out: the user's has its name, %r", name)
 
     def on_status(self, data: Any) -> None:
         """The runtime goes on in silence without a server that failed, or that the account may not use."""

@@ -65,7 +65,9 @@ class Opening:
                 await self._check_unused(session_id)
         driver.host.bind(session_id)
         self._turns.reset()
-        reply = await (self._resume() if setup.resume else self._create())
+        reply = await (
+            self._resume() if setup.resume else driver.call("session.create", await self._settings())
+        )
         await self._configure()
         if setup.resume:
             await self._pick_up()
@@ -104,9 +106,6 @@ class Opening:
             params["additionalDirectories"] = [_params.folder(self._driver.cwd / it) for it in folders]
         return params | await self._servers.settings(params)
 
-    async def _create(self) -> Any:
-        return await self._driver.call("session.create", await self._settings())
-
     async def _resume(self) -> Any:
         driver = self._driver
         if not driver.setup.cwd:
@@ -126,7 +125,7 @@ class Opening:
             await driver.call("session.options.update", _params.ISOLATED_UPDATE)
         if not setup.guest:  # an interest changes what the model is offered
             interests = [name for kind, name in _requests.INTERESTS.items() if kind in setup.kinds]
-            for name in (*interests, *(name for name in AWAITED if name in self._served)):
+            for name in (*interests, *AWAITED.keys() & self._served):
                 await driver.call("session.eventLog.registerInterest", {"eventType": name})
 
     async def _pick_up(self) -> None:
