@@ -58,15 +58,15 @@ def _is_ours(handler: Handler, kind: type) -> bool:
     return module.startswith("handrail.")
 
 
-def _entry(handler: AnyHandler) -> Entry:
-    return handler, handler.on_event if isinstance(handler, Handler) else handler
-
-
-def _method_beside_on_event(handler: AnyHandler, kind: type) -> Callable[[Any], Awaitable[Any]] | None:
-    """The method for a kind that `handles` keeps from `on_event`, which so need not pass it on."""
-    if not isinstance(handler, Handler) or handler.handles is None or isinstance(handler, Callbacks):
-        return None
-    return getattr(handler, METHODS[kind]) if kind in METHODS and kind not in handler.handles else None
+def _method_for(handler: Handler, kind: type) -> Callable[[Any], Awaitable[Any]] | None:
+    """The method of `kind`, if `on_event` would only pass the request on to it, or `handles` keeps it out."""
+    if kind in METHODS and (
+        getattr(handler.on_event, "__func__", None) is Handler.on_event
+        or not (handler.handles is None or kind in handler.handles or isinstance(handler, Callbacks))
+    ):
+        method: Callable[[Any], Awaitable[Any]] = getattr(handler, METHODS[kind])
+        return method
+    return None
 
 
 def _check_function(handler: object) -> None:
@@ -97,8 +97,10 @@ class HandlerChain:
                     overriders.setdefault(name, []).append(handler)
             else:
                 _check_function(handler)
-            if not isinstance(handler, Handler) or "on_event" in overridden:
-                self.observers.append(_entry(handler))
+            if not isinstance(handler, Handler):
+                self.observers.append((handler, handler))
+            elif "on_event" in overridden:
+                self.observers.append((handler, handler.on_event))
             elif "on_session_event" in overridden:
                 self.observers.append((handler, handler.on_session_event))
             self._takers.append((handler, _kinds(handler, overridden)))
@@ -147,6 +149,10 @@ class HandlerChain:
         for handler, kinds in self._takers:
             # A callback that is registered late must not be passed over: it may be a denial.
             if kind in kinds or (isinstance(handler, Callbacks) and kind in handler._handrail_kinds):
-                method = _method_beside_on_event(handler, kind)
-                if not served or (_sees_everything(handler) and not method):
-                    yield (handler, method) if method else _entry(handler)
+                if not isinstance(handler, Handler):
+                    yield handler, handler
+                elif method := _method_for(handler, kind):
+                    if not served:
+                        yield handler, method
+                elif not served or _sees_everything(handler):
+                    yield handler, handler.on_event

@@ -28,7 +28,8 @@ class TurnRecord:
     @property
     def calls(self) -> CallRecord:
         """Made when first needed, since many turns call no tool."""
-        self._calls = self._calls or CallRecord()
+        if self._calls is None:
+            self._calls = CallRecord()
         return self._calls
 
     def with_calls(self, result: TurnResult[Any]) -> TurnResult[Any]:

@@ -108,7 +108,10 @@ class SessionCore(SessionParts):
         pending = self.requests.add(request, reply, dismiss)
         if not isinstance(request, Callback) or request.in_turn:
             self.turns.place(pending)
-        self.note_activity()
+        if (
+            pending.turn is None or not pending.turn.machine.with_agent
+        ):  # else the link knows that we are busy
+            self.note_activity()
         # While the session closes, a back end's own requests are still served: it may have a hook for that.
         too_late = self.error or (self.phase is Phase.CLOSING and type(request) in METHODS)
         if self.phase is Phase.DETACHING:

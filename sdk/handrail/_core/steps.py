@@ -129,8 +129,9 @@ class CallRecord:
 
     def note_answer(self, decision: Settlement) -> None:
         """The agent may act on an answer before the request is settled, so this comes before it is sent."""
-        call = self._by_request.get(decision.request.request_id)
-        if call and call.asked and not (decision.response and decision.response.approved):
+        if getattr(decision.response, "approved", False):
+            return
+        if (call := self._by_request.get(decision.request.request_id)) and call.asked:
             action = call.asked.data
             if isinstance(action, ToolUse) and not action.tool_call_id:
                 self._refused[action.name].append(call)

@@ -154,12 +154,10 @@ def action_of(request: Any, prompt: Any = None, call: Start | None = None) -> ac
     }
     if action := _requested(request, text, prompt, call, common):
         known = _REQUEST_KEYS[type(action)]
-        family = _FAMILIES.get(type(action))
-        unknown = _unknown(request, known) + _unknown(prompt, known)
-        if not unknown:
+        if not (unknown := _unknown(request, known) or (prompt and _unknown(prompt, known))):
             return action
         log.warning("No pattern matches a request of Copilot's with the unknown key %.80r", unknown[0])
-        if family:
+        if family := _FAMILIES.get(type(action)):
             shown = {"request": request, "prompt": prompt, "arguments": call.arguments if call else None}
             return actions.ToolUse(name=family, arguments=shown, builtin=True, **common)
     return actions.Other(kind=text.get("kind") or "unknown", **common)

@@ -214,16 +214,16 @@ class CopilotDriver(RpcDriver):
 
     def receive(self, event: AgentEvent, agent_id: str | None, payload: Any) -> None:
         """Handle one `session.event`. `payload` is typed even where `event.data` could not be."""
-        name, host, turns, update = event.type, self.host, self.turns, None
-        turns.latest = event
-        if name in TRANSLATIONS:
-            update = TRANSLATIONS[name](turns.timeline, payload, agent_id is None)
-        elif name in _TOOL_EVENTS:
-            update = _TOOL_EVENTS[name](self, payload)
-        elif name in _CONTROLS:
+        name, update = event.type, None
+        self.turns.latest = event
+        if name in _CONTROLS:
             _CONTROLS[name](self, event, _events.read_plain(event.raw).data, agent_id)
             return
-        host.event(SessionEvent(session_id=host.id, agent_id=agent_id, event=event, update=update))
+        if name in _TOOL_EVENTS:
+            update = _TOOL_EVENTS[name](self, payload)
+        elif name in TRANSLATIONS:
+            update = TRANSLATIONS[name](self.turns.timeline, payload, agent_id is None)
+        self.host.event(SessionEvent(session_id=self.host.id, agent_id=agent_id, event=event, update=update))
 
     def _deliver(
         self, event: AgentEvent, agent_id: str | None, update: SessionUpdateEvent | None = None
