@@ -53,6 +53,16 @@ async def test_keys_after_the_event_do_not_end_up_in_it(tmp_path, spy):
     ] == ["a", "b"]
 
 
+@pytest.mark.parametrize("name", ["model.novel", "we\\ird \u00e9", ""])
+@pytest.mark.parametrize("data", ['{"a":[1,2.0,null]}', "7", "null", "1e999", "1" + "0" * 30])
+async def test_a_type_that_the_schema_lacks_has_plain_values(tmp_path, spy, name, data):
+    body = f"peer.event(session, {name!r}, 'HERE').partition(b'\\r\\n\\r\\n')[2]"
+    async with stand_in("copilot", tmp_path) as agent, agent.session(spy) as session:
+        await session.run(f"""!frame({body}.replace(b'"HERE"', {data.encode()}))""")
+    [event] = spy.native(name)
+    assert repr(event.data) == repr(json.loads(data))
+
+
 async def test_the_heads_of_closed_sessions_do_not_pile_up(tmp_path):
     async with stand_in("copilot", tmp_path) as agent:
         for _ in range(150):

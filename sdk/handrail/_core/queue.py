@@ -24,7 +24,7 @@ from handrail.updates import ContextUsage, ToolResult, TurnComplete
 
 log = logging.getLogger("handrail")
 
-PAUSE_BYTES = 1 << 20
+PAUSE_BYTES = 512 << 10
 """The backlog at which the reader would rather wait."""
 
 Job: TypeAlias = Callable[[], Awaitable[None] | None]

@@ -24,6 +24,7 @@ from handrail.copilot import _events, _mcp, _requests
 from handrail.copilot._callbacks import GET_TOKEN
 from handrail.copilot._driver import NO_MODEL_LIST, CopilotDriver, models_in
 from handrail.copilot._fast_path import FastPath
+from handrail.copilot._generated import PAYLOADS
 from handrail.copilot._holding import Holder
 from handrail.copilot._options import SessionOptions
 from handrail.copilot._params import create_params
@@ -179,6 +180,7 @@ class Copilot(FastPath):
                 ) from None
         program = find_runtime(self._path, search_environment(self._env, "COPILOT_CLI_PATH"))
         child = await link.start_process([str(program), *self._arguments], self._env)
+        PAYLOADS.import_first_part()  # while the runtime is starting, rather than when it waits for us
         return child, framer
 
     async def _handshake(self) -> None:

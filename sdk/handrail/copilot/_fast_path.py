@@ -5,6 +5,7 @@ and then looked up, and the rest is decoded in one pass. Any frame that does not
 """
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,14 +25,14 @@ _HEAD_MIDDLE = b'","event":{"type":"'
 _HEAD_END = b'","data":'
 _MAX_HEAD_BYTES = 400
 _HEADS_PER_SESSION = 64
-_NAMES = {name.encode(): name for name in PAYLOADS}
+_PLAIN_NAME = re.compile(rb"[\w.]+").fullmatch
 
 
 class _Head(msgspec.Struct, gc=False):
     session_id: str
-    name: str
     start: int
     """Where the event starts in its frame."""
+    name: str
     decode: Callable[[bytes], Any]
     translate: Translation | None
 
@@ -72,17 +73,25 @@ class FastPath(RpcAgent):
 
     def _learn(self, head: bytes) -> _Head | None:
         before, _, after = head.partition(_HEAD_MIDDLE)
-        driver, name = self._drivers.get(before.removeprefix(_HEAD_START).decode()), _NAMES.get(after)
-        if not (driver and name and before.startswith(_HEAD_START)):
+        driver = self._drivers.get(before.removeprefix(_HEAD_START).decode())
+        if not (driver and before.startswith(_HEAD_START) and (of_type := _of_type(after))):
             return None
         if len(self._heads) > _HEADS_PER_SESSION * (len(self._drivers) + 1):  # most are of closed sessions
             self._heads.clear()
-        known = _Head(driver.host.id, name, head.rindex(b"{"), _decoder(name), TRANSLATIONS.get(name))
-        self._heads[head] = known
+        known = self._heads[head] = _Head(driver.host.id, head.rindex(b"{"), *of_type)
         return known
 
 
+@functools.lru_cache(512)
+def _of_type(written: bytes) -> tuple[str, Callable[[bytes], Any], Translation | None] | None:
+    """A head's last three fields. A fifth of the runtime's events have a type that its schema lacks."""
+    if not _PLAIN_NAME(written):
+        return None
+    name = written.decode()
+    return name, _decoder(PAYLOADS.get(name, Any)), TRANSLATIONS.get(name)
+
+
 @functools.cache
-def _decoder(name: str) -> Callable[[bytes], Any]:
-    fields: list[Any] = [("data", PAYLOADS[name]), ("agent_id", str | None, None)]
+def _decoder(payload: Any) -> Callable[[bytes], Any]:
+    fields: list[Any] = [("data", payload), ("agent_id", str | None, None)]
     return codec.decoder(msgspec.defstruct("Event", fields, rename="camel", gc=False)).decode

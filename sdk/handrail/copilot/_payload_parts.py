@@ -41,6 +41,9 @@ class Payloads(Mapping[str, type]):
     def __len__(self) -> int:
         return len(self._events)
 
+    def import_first_part(self) -> None:
+        importlib.import_module(f"{self._package}.{self._parts[0]}")
+
     def named(self, name: str) -> type:
         """Serves as the package's `__getattr__`."""
         if name not in self._found:
