@@ -70,16 +70,7 @@ class FunctionTool(Tool):
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         if instance is None or not self.unbound:
             return self
-        return type(self)(
-            name=self.name,
-            description=self.description,
-            schema=self.schema,
-            needs_approval=self.needs_approval,
-            function=MethodType(self.function, instance),
-            parameters=self.parameters,
-            unbound=False,
-            is_async=self.is_async,
-        )
+        return attrs.evolve(self, function=MethodType(self.function, instance), unbound=False)
 
     async def invoke(self, arguments: Any) -> ToolResponse:
         """Validate the model's arguments, run the function and encode what comes of it."""

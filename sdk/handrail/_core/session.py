@@ -3,93 +3,31 @@
 import errno
 import math
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, Self, TypeAlias, TypeVar, overload
+from typing import Any, TypeAlias, TypeVar, overload
 
 import anyio
 import anyio.lowlevel
 
 from handrail._core import context, timeouts
 from handrail._core import output as typed_output
-from handrail._core.machine import Cause, Reason
 from handrail._core.parts import Phase
 from handrail._core.seam import Prompt
 from handrail._core.session_core import SessionCore
 from handrail._core.turn import TurnCore
 from handrail._core.turns import GRACE_SECONDS
+from handrail._core.user_turn import CANCELLED, Turn, within_turn
 from handrail._util import _blobs, _schema
 from handrail._util.native import Flag
 from handrail.errors import StateError, TurnTimeoutError
 from handrail.responses import Blob
 from handrail.results import Message, ModelInfo, TurnResult
-from handrail.updates import SessionUpdateEvent
 
 T = TypeVar("T")
 Attachment: TypeAlias = str | os.PathLike[str] | bytes | Blob
-
-_CANCELLED = Cause(Reason.CANCELLED)
-
-
-class Turn(Generic[T]):
-    """A running turn. Iterate it for its updates; the last is a `TurnComplete`.
-
-    The handlers get the same updates whether or not anyone iterates.
-    """
-
-    def __init__(self, turn_core: TurnCore) -> None:
-        self._core = turn_core
-        self._raised = False
-
-    @property
-    def result(self) -> TurnResult[T]:
-        """What came of the turn. Raises `StateError` until it has ended."""
-        if self._core.result is None:
-            raise StateError("The turn has no result yet: iterate it to its end first.")
-        return self._core.result
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> SessionUpdateEvent:
-        turn_core = self._core
-        while not turn_core.stream:
-            if turn_core.result is not None:
-                self._raise_once()
-                raise StopAsyncIteration
-            turn_core.readable.clear()
-            await turn_core.readable.wait()
-        update, size = turn_core.stream.popleft()
-        turn_core.record.size -= size
-        return update
-
-    def _raise_once(self) -> None:
-        if self._core.error and not self._raised:
-            self._raised = True
-            raise self._core.error
-
-    def _leave(self) -> None:
-        """The caller goes, with an exception."""
-        if not self._raised:
-            self._core.set_has_caller(False)
-        if self._core.result is None:
-            self._core.stop(_CANCELLED)
-
-
-@asynccontextmanager
-async def _within_turn(start: Callable[[], Awaitable[Turn[Any]]]) -> AsyncIterator[Turn[Any]]:
-    turn = await start()
-    try:
-        yield turn
-        if turn._core.result is None:
-            turn._core.stop(_CANCELLED)
-            await turn._core.released.wait()
-    except BaseException:
-        turn._leave()
-        raise
-    turn._raise_once()
 
 
 class Session:
@@ -230,7 +168,7 @@ class Session:
             ```
         """
         start = partial(self._start, prompt, attachments, output, timeout, idle_timeout, streamed=True)
-        return _within_turn(start)
+        return within_turn(start)
 
     async def wait(
         self, *, timeout: float | None = None, idle_timeout: float | None = None
@@ -263,7 +201,7 @@ class Session:
                 raise error  # the turn is not ours to end
         except BaseException:
             turn_core.set_has_caller(False)
-            turn_core.stop_if_ours(_CANCELLED)
+            turn_core.stop_if_ours(CANCELLED)
             raise
         if core.turns.unclaimed is turn_core:
             core.turns.unclaimed = None
@@ -275,7 +213,7 @@ class Session:
         """Cancel the running turn, if any, and wait for the agent to stop. In a handler, only signal."""
         if self._core.turns.unfinished:
             turn_core = self._core.turns.unfinished[-1]
-            turn_core.stop(_CANCELLED)
+            turn_core.stop(CANCELLED)
             if not self._core.in_handler():
                 await turn_core.until(lambda machine: machine.is_quiet)
                 with anyio.move_on_after(GRACE_SECONDS):
