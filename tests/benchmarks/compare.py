@@ -4,33 +4,19 @@ Usage: python -m tests.benchmarks.compare OFFICIAL_PYTHON [--chart FILE] [--repe
 """
 
 import argparse
-import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
-from handrail.testing import ScriptedModel
-from tests.benchmarks import chart
-from tests.standin import launcher
+from tests.benchmarks import chart, release, runs
 
 EVENTS = 50_000
 CLIENTS = ("official", "asyncio", "trio")
 
 
-def once(client, measure, size, dialect="copilot", real=False):
-    python = {"official": arguments.official, "release": arguments.release}.get(client, sys.executable)
-    with tempfile.TemporaryDirectory() as home, ScriptedModel(default="Hello there.") as model:
-        Path(home, "config.toml").touch()
-        path = os.environ["HANDRAIL_TEST_RUNTIME"] if real else str(launcher(dialect, home))
-        env = model.copilot_env(home) if real else {"HOME": home}
-        command = [python, Path(__file__).with_name("measure.py"), client, dialect, measure, str(size), path]
-        started = time.time()
-        found = json.loads(subprocess.check_output([*command, json.dumps(env)]))
-    return found | {"first": found.get("answered", 0) - started}
+def once(client, *scenario, **settings):
+    python = arguments.official if client == "official" else sys.executable
+    return runs.once(python, client, *scenario, **settings)
 
 
 def medians(clients, *scenario, rounds=None, quick=1, middle=statistics.median, **settings):
@@ -38,12 +24,11 @@ def medians(clients, *scenario, rounds=None, quick=1, middle=statistics.median, 
 
     All but the official SDK run `quick` times a round, for measures that they finish far sooner.
     """
-    clients = (*clients, *["release"] * bool(arguments.release))
-    runs = {client: [] for client in clients}
+    taken = {client: [] for client in clients}
     for _ in range(rounds or arguments.repeats):
         for client in (*clients, *[c for c in clients if c != "official"] * (quick - 1)):
-            runs[client].append(once(client, *scenario, **settings))
-    return {client: {key: middle(run[key] for run in its) for key in its[0]} for client, its in runs.items()}
+            taken[client].append(once(client, *scenario, **settings))
+    return {client: {key: middle(run[key] for run in its) for key in its[0]} for client, its in taken.items()}
 
 
 def throughput(clients, measure, **settings):
@@ -60,14 +45,12 @@ def row(title, found, key, form, scale=1):
     if "official" in found:
         theirs, mine = found["official"][key], found["asyncio"][key]
         ratio = f"{mine / theirs:.1f}x" if key == "rate" else f"{mine / theirs:.3f}"
-    before = [f"{found['asyncio'][key] / found['release'][key]:.2f}"] if arguments.release else []
-    print("|", " | ".join([title, *cells, ratio, *before]), "|", flush=True)
+    print("|", " | ".join([title, *cells, ratio]), "|", flush=True)
 
 
 def beside():
-    print("| Measure | Official | handrail, asyncio | handrail, trio | Floor | asyncio / official |", end="")
-    print(" asyncio / release |" * bool(arguments.release))
-    print("|---|--:|--:|--:|--:|--:|" + "--:|" * bool(arguments.release))
+    print("| Measure | Official | handrail, asyncio | handrail, trio | Floor | asyncio / official |")
+    print("|---|--:|--:|--:|--:|--:|")
     rates = {}
     for title, measure in [("Text deltas", "deltas"), ("Realistic mix", "mix")]:
         found = throughput((*CLIENTS, "floor"), measure)
@@ -132,3 +115,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     beside()
     scaling()
+    if arguments.release:
+        release.table(arguments.release)
