@@ -273,3 +273,19 @@ async def test_a_veto_outside_a_handler_is_refused():
 
     with pytest.raises(TypeError, match="must subclass Handler"):
         await run("Go", Guard(), agent=FakeAgent())
+
+
+@pytest.mark.parametrize("method", ["on_event", "on_permission_request"])
+async def test_a_denial_that_is_set_on_a_handler_in_an_open_session_is_not_passed_over(method):
+    class Approves(Handler):
+        async def on_permission_request(self, event):
+            return PermissionResponse.approve()
+
+    async def deny(event):
+        return PermissionResponse.deny("No.")
+
+    handler = Approves()
+    async with FakeAgent(actions.Shell(command="ls")) as agent, agent.session(handler) as session:
+        setattr(handler, method, deny)
+        await session.run("Go")
+    assert agent.responses == [PermissionResponse.deny("No.")]

@@ -1,6 +1,7 @@
 """The user's handlers and callers misbehave."""
 
 import asyncio
+import contextvars
 import gc
 import warnings
 
@@ -246,3 +247,16 @@ async def test_a_live_session_is_not_resumed_twice(agent, spy):
                 await agent.open_session(spy, resume=session.id)
         await session.run("once")
     assert len(spy.updates(updates.AgentMessageChunk)) == 1
+
+
+async def test_handlers_keep_the_context_in_which_their_session_was_opened(agent):
+    tenant, seen = contextvars.ContextVar("tenant", default="the agent's"), set()
+
+    async def handler(event):
+        seen.add((type(event), tenant.get(), current_session()))
+
+    tenant.set("the opener's")
+    async with agent.session(handler) as session:
+        tenant.set("the caller's")
+        await session.run("!ask()")
+    assert seen == {(kind, "the opener's", session) for kind in (SessionEvent, PermissionRequest)}
