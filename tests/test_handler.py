@@ -1,4 +1,5 @@
 import functools
+import weakref
 
 import pytest
 
@@ -289,3 +290,27 @@ async def test_a_denial_that_is_set_on_a_handler_in_an_open_session_is_not_passe
         setattr(handler, method, deny)
         await session.run("Go")
     assert agent.responses == [PermissionResponse.deny("No.")]
+
+
+async def test_an_on_event_that_is_borrowed_or_patched_is_not_passed_over(monkeypatch):
+    async def approve(event):
+        return PermissionResponse.approve()
+
+    async def denies(handler):
+        agent = FakeAgent(actions.Shell(command="ls"))
+        await run("Go", handler, approve, agent=agent)
+        return agent.responses == [PermissionResponse.deny("No.")]
+
+    class Inner(Handler):
+        async def on_permission_request(self, event):
+            return PermissionResponse.deny("No.")
+
+    class Wrapper(Handler):
+        handles = (PermissionRequest,)
+
+    inner, wrapper = Inner(), Wrapper()
+    assert await denies(weakref.proxy(inner))
+    wrapper.on_event = inner.on_event
+    assert await denies(wrapper)
+    monkeypatch.setattr(Handler, "on_event", Inner.on_permission_request)
+    assert await denies(Wrapper())

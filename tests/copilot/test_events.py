@@ -1,11 +1,12 @@
 """The one-pass decoding of the usual frame must give what the general path gives."""
 
 import json
+import sys
 
 import pytest
 
-from handrail import Copilot, updates
-from handrail.copilot import _events
+from handrail import Copilot, HandrailError, current_session, updates
+from handrail.copilot import _events, _fast_path
 from handrail.copilot._turns import CONTINUE
 from handrail.testing import Call, Reply
 from tests.faults.support import Approver
@@ -61,6 +62,35 @@ async def test_a_type_that_the_schema_lacks_has_plain_values(tmp_path, spy, name
         await session.run(f"""!frame({body}.replace(b'"HERE"', {data.encode()}))""")
     [event] = spy.native(name)
     assert repr(event.data) == repr(json.loads(data))
+
+
+@pytest.mark.parametrize("name", ["model.novel", "pending_messages.modified"])
+async def test_an_event_without_an_update_counts_as_a_sign_of_life(tmp_path, name):
+    counted = []
+
+    async def handler(event):
+        if event.event.type == name:
+            counted.append(current_session()._core.driver.turns.latest is event.event)
+            await current_session().cancel()
+
+    async with stand_in("copilot", tmp_path) as agent, agent.session(handler) as session:
+        await session.run(f"!write(peer.event(session, {name!r}, {{}})); hang()")
+    assert counted == [True]
+
+
+async def test_classes_that_cannot_be_imported_fail_the_turn_rather_than_lose_its_request(
+    tmp_path, monkeypatch
+):
+    async with stand_in("copilot", tmp_path) as agent:
+        with monkeypatch.context() as patch:
+            patch.setitem(sys.modules, "handrail.copilot._generated.tools", None)
+            patch.setattr(_events.PAYLOADS, "_found", {})
+            _fast_path._of_type.cache_clear()
+            async with agent.session(Approver()) as session:
+                with pytest.raises(HandrailError, match="Cannot import the classes"):
+                    await session.run("!ask()")
+        async with agent.session(Approver()) as session:
+            assert (await session.run("!ask()")).outcome == "completed"
 
 
 async def test_the_heads_of_closed_sessions_do_not_pile_up(tmp_path):

@@ -30,7 +30,7 @@ class Runtime(JsonRpc):
         async def ask():
             with scope:
                 try:
-                    self.answers.append(await self._configured.of_user(cwd, self._configured.look(cwd)))
+                    self.answers.append(await self._configured.of_user(cwd, self._configured.ask(cwd)))
                 except HandrailError as error:
                     self.answers.append(error)
 
@@ -71,10 +71,9 @@ async def test_one_that_gives_up_costs_the_others_nothing_and_the_next_asks_anew
     assert (runtime.asked, runtime.answers) == (["a", "a"], [["mine"], []])
 
 
-async def test_an_answer_that_nobody_waited_for_is_not_kept_for_the_next():
+async def test_a_question_that_nobody_waits_for_is_not_shared():
     async with scripted_runtime() as runtime:
-        runtime._configured.look("a")
-        await runtime.reply(1, result={"servers": []})
+        runtime._configured.ask("a")
         await runtime.open("a")
         await runtime.reply(2, result=SERVERS)
     assert (runtime.asked, runtime.answers) == (["a", "a"], [["mine"]])

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import sys
 
 import anyio
 import pytest
 import pytest_asyncio
 
 from handrail import UnsupportedError
-from tests.faults.support import alive, pid_of, start_process
+from tests.faults.support import Approver, alive, pid_of, start_process
 
 
 @pytest_asyncio.fixture
@@ -29,6 +30,16 @@ async def test_asyncios_own_timeout_cancels_the_turn(session):
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(session.run("!hang()"), 0.1)
     assert (await session.run("clean")).text == "clean"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="Eager tasks came with Python 3.12")
+def test_a_loop_that_starts_its_tasks_eagerly(make):
+    async def main():
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        async with make() as agent, agent.session(Approver()) as session:
+            return [(await session.run(prompt)).text for prompt in ("hello", "!ask(); text('asked')")]
+
+    assert asyncio.run(main()) == ["hello", "asked"]
 
 
 def test_a_loop_that_cannot_start_subprocesses(make):

@@ -1,6 +1,5 @@
 """A session's handlers and tools, checked and sorted by what each of them takes."""
 
-import itertools
 import operator
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -14,19 +13,25 @@ Entry: TypeAlias = tuple[AnyHandler, Callable[[Any], Awaitable[Any]]]
 """A handler, and the function through which it gets an event."""
 
 _DEFAULTS = [(name, getattr(Handler, name)) for name in ("on_event", *METHODS.values(), "veto", "on_settled")]
-_HOOKS = ("opened", "closed", "prompt", "turn_over", "request", "approved", "call_ended")
-_hooks_of = operator.attrgetter(*(f"_handrail_{name}" for name in _HOOKS))
+_HOOKS = (
+    *("_handrail_opened", "_handrail_closed", "_handrail_prompt", "_handrail_turn_over"),
+    *("_handrail_request", "_handrail_approved", "_handrail_call_ended"),
+)
+_hooks_of = operator.attrgetter(*_HOOKS)
 _NO_HOOKS = _hooks_of(Handler)
+_PASS_ON = Handler.on_event
 
 
 def _overridden(handler: Handler) -> set[str]:
-    """The methods that it has replaced, in its class or on itself, and the hooks that its class has."""
-    names = {
-        name for name, ours in _DEFAULTS if getattr(getattr(handler, name), "__func__", None) is not ours
-    }
-    if (hooks := _hooks_of(type(handler))) != _NO_HOOKS:
-        names.update(["hooks"], itertools.compress(_HOOKS, map(operator.ne, hooks, _NO_HOOKS)))
-    return names
+    """The methods that it has replaced, in its class or on itself."""
+    return {name for name, ours in _DEFAULTS if getattr(getattr(handler, name), "__func__", None) is not ours}
+
+
+def _hooks(handler: Handler) -> Collection[str]:
+    """The hooks that its class has. They are for our own handlers, so most have none."""
+    if (found := _hooks_of(handler.__class__)) == _NO_HOOKS:
+        return ()
+    return [name for name, hook, default in zip(_HOOKS, found, _NO_HOOKS, strict=True) if hook is not default]
 
 
 def _sees_everything(handler: AnyHandler) -> bool:
@@ -60,13 +65,13 @@ def _is_ours(handler: Handler, kind: type) -> bool:
 
 def _method_for(handler: Handler, kind: type) -> Callable[[Any], Awaitable[Any]] | None:
     """The method of `kind`, if `on_event` would only pass the request on to it, or `handles` keeps it out."""
-    if kind in METHODS and (
-        getattr(handler.on_event, "__func__", None) is Handler.on_event
-        or not (handler.handles is None or kind in handler.handles or isinstance(handler, Callbacks))
+    on_event: Any = handler.on_event
+    passes_on = getattr(on_event, "__func__", None) is _PASS_ON and on_event.__self__ is handler
+    if not passes_on and (
+        handler.handles is None or kind in handler.handles or isinstance(handler, Callbacks)
     ):
-        method: Callable[[Any], Awaitable[Any]] = getattr(handler, METHODS[kind])
-        return method
-    return None
+        return None
+    return getattr(handler, METHODS[kind]) if kind in METHODS else None
 
 
 def _check_function(handler: object) -> None:
@@ -85,6 +90,8 @@ class HandlerChain:
     def __init__(self, handlers: Iterable[AnyHandler], tools: Iterable[Tool]) -> None:
         everyone = list(handlers)
         companions = [each._handrail_companion() for each in everyone if isinstance(each, Handler)]
+        self.hooked: tuple[Handler, ...] = ()
+        """Those that have any of the hooks."""
         self.observers: list[Entry] = []
         self._takers: list[tuple[AnyHandler, set[type]]] = []
         offered: list[Tool] = []
@@ -93,8 +100,11 @@ class HandlerChain:
             overridden: Collection[str] = ()
             if isinstance(handler, Handler):  # which is checked when its class is made
                 offered += handler._handrail_tools()
-                for name in (overridden := _overridden(handler)):
+                overridden, hooks = _overridden(handler), _hooks(handler)
+                for name in (*overridden, *hooks):
                     overriders.setdefault(name, []).append(handler)
+                if hooks:
+                    self.hooked += (handler,)
             else:
                 _check_function(handler)
             if not isinstance(handler, Handler):
@@ -110,11 +120,9 @@ class HandlerChain:
             if not (isinstance(kind, type) and issubclass(kind, Request)):
                 raise TypeError(f"`handles` lists event classes, and {kind!r} is not one")
 
-        self.hooked = overriders.get("hooks", ())
-        """Those that have any of the hooks which are for our own handlers."""
-        self.watchers = overriders.get("request", ())
-        self.approval_watchers = overriders.get("approved", ())
-        self.call_watchers = overriders.get("call_ended", ())
+        self.watchers = overriders.get("_handrail_request", ())
+        self.approval_watchers = overriders.get("_handrail_approved", ())
+        self.call_watchers = overriders.get("_handrail_call_ended", ())
         self.vetoers = overriders.get("veto", ())
         self.listeners = overriders.get("on_settled", ())
 

@@ -26,7 +26,7 @@ class Control:
         self._parts = parts
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Call their hooks from a task that is not the session's."""
+        """Call their hooks from a task that is not the session's. If there are none, this gives `None`."""
         if not self._parts.chain.hooked:
             return None
         inside = contextvars.copy_context()

@@ -63,14 +63,15 @@ class EventQueue:
         self._items: deque[SessionEvent | Job] = deque()
         self._working = Flag()
         self._wake: Callable[[], None] = self._start
+        """Starts the task the first time, since one that started earlier would only go to sleep."""
         self._openers_context = contextvars.copy_context()
+        """The handlers run in this, and not in the reader's."""
 
     def _start(self) -> None:
-        """The task starts with the first item, since one that started earlier would only go to sleep."""
-        self._wake = self._working.set
-        self._wake()
         self._openers_context.run(self._owner.spawn, self._run)
         del self._openers_context
+        self._wake = self._working.set
+        self._wake()  # last, since an eager task has found the queue empty by now
 
     def put(self, event: SessionEvent) -> None:
         if self.backlog > self._pause_bytes:

@@ -108,9 +108,7 @@ class SessionCore(SessionParts):
         pending = self.requests.add(request, reply, dismiss)
         if not isinstance(request, Callback) or request.in_turn:
             self.turns.place(pending)
-        if (
-            pending.turn is None or not pending.turn.machine.with_agent
-        ):  # else the link knows that we are busy
+        if not (pending.turn and pending.turn.machine.with_agent):  # a running turn keeps the link busy
             self.note_activity()
         # While the session closes, a back end's own requests are still served: it may have a hook for that.
         too_late = self.error or (self.phase is Phase.CLOSING and type(request) in METHODS)

@@ -28,6 +28,7 @@ from handrail.copilot._generated import PAYLOADS
 from handrail.copilot._holding import Holder
 from handrail.copilot._options import SessionOptions
 from handrail.copilot._params import create_params
+from handrail.copilot._payload_parts import MissingPayloads
 from handrail.copilot._provider import Provider
 from handrail.copilot._runtime import find_runtime
 from handrail.copilot._services import Services
@@ -209,7 +210,10 @@ class Copilot(FastPath):
         if message.method == "session.event":
             addressed = _events.read_addressed(message.params)
             if driver := self._drivers.get(addressed.session_id):
-                driver.guard(driver.receive, *_events.read(bytes(addressed.event)))
+                try:
+                    driver.guard(driver.receive, *_events.read(bytes(addressed.event)))
+                except MissingPayloads as error:  # the event may be a request, so it cannot be skipped
+                    driver.host.fail(error)
         elif message.method in ("hooks.invoke", "systemMessage.transform"):
             params = codec.plain(message.params)
             if driver := self._drivers.get(pick(params, str, "sessionId")):

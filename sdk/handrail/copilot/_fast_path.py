@@ -16,6 +16,7 @@ from handrail._transport import codec
 from handrail._util._faults import internal_error
 from handrail.copilot._driver import HANDLED, CopilotDriver
 from handrail.copilot._generated import PAYLOADS
+from handrail.copilot._payload_parts import MissingPayloads
 from handrail.copilot._updates import TRANSLATIONS, Translation
 from handrail.events import AgentEvent, SessionEvent
 
@@ -53,12 +54,11 @@ class FastPath(RpcAgent):
             driver, decoded = self._drivers[session_id], head.decode(raw)
         except (KeyError, msgspec.DecodeError):
             return False
-        data, agent_id, update = decoded.data, decoded.agent_id, None
-        event = AgentEvent(type=name, data=data, raw=raw)
+        data, agent_id, turns, update = decoded.data, decoded.agent_id, driver.turns, None
+        event = turns.latest = AgentEvent(type=name, data=data, raw=raw)
         try:  # `Driver.guard` and the usual ways of `CopilotDriver.receive`, without their calls
             if translate:
-                driver.turns.latest = event
-                update = translate(driver.turns.timeline, data, agent_id is None)
+                update = translate(turns.timeline, data, agent_id is None)
             elif name in HANDLED:
                 driver.receive(event, agent_id, data)
                 return True
@@ -74,7 +74,10 @@ class FastPath(RpcAgent):
     def _learn(self, head: bytes) -> _Head | None:
         before, _, after = head.partition(_HEAD_MIDDLE)
         driver = self._drivers.get(before.removeprefix(_HEAD_START).decode())
-        if not (driver and before.startswith(_HEAD_START) and (of_type := _of_type(after))):
+        try:
+            if not (driver and before.startswith(_HEAD_START) and (of_type := _of_type(after))):
+                return None
+        except MissingPayloads:  # for the plain way to report
             return None
         if len(self._heads) > _HEADS_PER_SESSION * (len(self._drivers) + 1):  # most are of closed sessions
             self._heads.clear()
@@ -84,7 +87,7 @@ class FastPath(RpcAgent):
 
 @functools.lru_cache(512)
 def _of_type(written: bytes) -> tuple[str, Callable[[bytes], Any], Translation | None] | None:
-    """A head's last three fields. A fifth of the runtime's events have a type that its schema lacks."""
+    """A `_Head`'s `name`, `decode` and `translate`. A fifth of the runtime's events are not in its schema."""
     if not _PLAIN_NAME(written):
         return None
     name = written.decode()

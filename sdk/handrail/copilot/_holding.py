@@ -80,7 +80,7 @@ class Holder:
         """Raises `StateError` if another process, or another agent of this one, holds the session."""
         if not (self._home and os.path.isdir(self._home)):
             return None
-        import hashlib  # here, as SQLite is, for those who claim nothing
+        import hashlib  # here, so that an agent which claims nothing starts without it
 
         root = self._home / "handrail"
         folder = root / hashlib.sha256(session_id.encode(errors="replace")).hexdigest()[:32]

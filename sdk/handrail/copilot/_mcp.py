@@ -77,22 +77,22 @@ class Configured:
     def __init__(self, rpc: JsonRpc, environ: Mapping[str, str]) -> None:
         self._rpc = rpc
         self._environ = environ
-        self._asking: dict[str, _Question] = {}
+        self._awaited: dict[str, _Question] = {}
 
-    def look(self, cwd: str) -> _Question:
-        """Ask for the user's. Sessions that open in one directory at the same time share one call."""
-        if (question := self._asking.get(cwd)) is None or question.is_set():
+    def ask(self, cwd: str) -> _Question:
+        """Ask for the user's servers. A call that another session in `cwd` is waiting for is shared."""
+        if (question := self._awaited.get(cwd)) is None:
             question = _Question()
             self._rpc.request("mcp.discover", {"workingDirectory": cwd}, question.take, question.take)
-            self._asking[cwd] = question
         return question
 
     async def of_user(self, cwd: str, question: _Question) -> list[str]:
-        """Their names."""
+        """The names of the user's servers, once the runtime has answered."""
+        self._awaited[cwd] = question
         try:
             await self._rpc.link.wait_for_reply(question)
         finally:  # also if no answer came, so that the next session asks anew
-            self._asking.pop(cwd, None)
+            self._awaited.pop(cwd, None)
         if isinstance(question.answer, RpcError):  # the user's file cannot be read, so none of it starts
             return []
         if isinstance(question.answer, HandrailError):
@@ -117,21 +117,21 @@ class Servers:
         self._unreported = set(driver.setup.mcp_servers)
         self._question: _Question | None = None
 
-    def look(self, params: Mapping[str, Any]) -> _Question | None:
+    def ask_ahead(self, params: Mapping[str, Any]) -> None:
         """Ask which servers the user has, if they are to be left out. `settings` waits for the answer."""
         if not (self._question or self._options.sources.discover or params.get("enableConfigDiscovery")):
-            self._question = self._configured.look(str(self._driver.cwd))
-        return self._question
+            self._question = self._configured.ask(str(self._driver.cwd))
 
     async def settings(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """What to lay over the parameters of the session, once its directory is known."""
+        self.ask_ahead(params)
         own, disabled = params.get("mcpServers") or {}, list(params.get("disabledMcpServers") or ())
         if self._options.sources.discover:
             found = self._configured.of_repository(self._driver.cwd)
             self._unreported.update(found)
             own = {**(wire(found) or {}), **own}
-        elif question := self.look(params):
-            of_user = await self._configured.of_user(str(self._driver.cwd), question)
+        elif self._question:
+            of_user = await self._configured.of_user(str(self._driver.cwd), self._question)
             for name in [*of_user, _GITHUB] if self._options.isolated else of_user:
                 if name not in own:
                     disabled.append(name)

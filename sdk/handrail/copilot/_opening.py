@@ -59,7 +59,7 @@ class Opening:
             await self._check_runtime()
         else:
             await self._check_runtime()
-            self._servers.look(self._params)  # the runtime works on that while we claim the id
+            self._servers.ask_ahead(self._params)  # the runtime works on that while we claim the id
             await hold(session_id)
             if self._options.session_id:
                 await self._check_unused(session_id)
@@ -125,7 +125,7 @@ class Opening:
             await driver.call("session.options.update", _params.ISOLATED_UPDATE)
         if not setup.guest:  # an interest changes what the model is offered
             interests = [name for kind, name in _requests.INTERESTS.items() if kind in setup.kinds]
-            for name in (*interests, *AWAITED.keys() & self._served):
+            for name in (*interests, *filter(self._served.__contains__, AWAITED)):
                 await driver.call("session.eventLog.registerInterest", {"eventType": name})
 
     async def _pick_up(self) -> None:

@@ -5,8 +5,15 @@ Making them all takes 8 ms and 1.4 MB, and a turn without tools meets a quarter 
 
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
+from types import ModuleType
 
 import msgspec
+
+from handrail.errors import HandrailError
+
+
+class MissingPayloads(HandrailError):
+    """A part cannot be imported: the process is out of file descriptors, say, or our files are gone."""
 
 
 class Payload(msgspec.Struct, frozen=True, gc=False, rename="camel"):
@@ -42,13 +49,19 @@ class Payloads(Mapping[str, type]):
         return len(self._events)
 
     def import_first_part(self) -> None:
-        importlib.import_module(f"{self._package}.{self._parts[0]}")
+        self._import(self._parts[0])
 
     def named(self, name: str) -> type:
         """Serves as the package's `__getattr__`."""
         if name not in self._found:
             if name not in self._names:
                 raise AttributeError(f"module {self._package!r} has no attribute {name!r}")
-            parts = (importlib.import_module(f"{self._package}.{part}") for part in self._parts)
+            parts = map(self._import, self._parts)
             self._found[name] = next(getattr(part, name) for part in parts if hasattr(part, name))
         return self._found[name]
+
+    def _import(self, part: str) -> ModuleType:
+        try:
+            return importlib.import_module(f"{self._package}.{part}")
+        except (ImportError, OSError) as error:
+            raise MissingPayloads(f"Cannot import the classes of Copilot's events: {error}") from error

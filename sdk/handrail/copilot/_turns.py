@@ -68,7 +68,6 @@ class TurnTracker:
     def __init__(self, driver: RpcDriver, on_end: Callable[[], None]) -> None:
         self.timeline = Timeline("")
         self.latest: AgentEvent | None = None
-        """The latest event that means something to us."""
         self.takes_formats = True
         """The provider has not refused a response format."""
         self.task_changes = 0
