@@ -132,6 +132,19 @@ async def test_a_clean_close_leaves_no_grandchild(make):
     await gone(pid)
 
 
+async def test_a_close_without_a_file_descriptor_to_spare_still_ends_the_agent(make):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        async with make(QUICK, eof="hang()") as agent, agent.session() as session:
+            grandchild = int((await session.run("!text(str(grandchild()))")).text)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    await gone(pid_of(agent))
+    await gone(grandchild)
+
+
 async def test_closing_its_output_is_not_taken_for_an_exit(make):
     async with make(QUICK, eof="hang()") as agent, agent.session() as session:
         with pytest.raises(ConnectionLostError, match="closed the connection") as lost:

@@ -38,10 +38,14 @@ class Tree:
         """The members that are there now. They are remembered, since they may lose their parent."""
         if sys.platform != "linux":
             return set()
+        try:
+            names = os.listdir("/proc")
+        except OSError:  # we are out of file descriptors, say, and `kill` must still end the agent's group
+            return set()
         processes: dict[int, _Process] = {}
         followers: dict[int, list[int]] = {}
         found = []
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        for pid in map(int, filter(str.isdigit, names)):
             with suppress(OSError):
                 process = processes[pid] = _stat(pid)
                 for leader in {process.parent, process.session}:
