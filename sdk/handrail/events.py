@@ -9,6 +9,7 @@ from msgspec import Struct
 from handrail._util._additions import added_fields
 from handrail.actions import Action
 from handrail.responses import (
+    _APPROVAL,
     AutoModeSwitchResponse,
     ElicitationResponse,
     ExitPlanModeResponse,
@@ -138,6 +139,10 @@ class PermissionRequest(Request[PermissionResponse], frozen=True, kw_only=True):
 
     def _refusal(self) -> PermissionResponse:
         return PermissionResponse.deny("The application failed while deciding on this action.")
+
+    def _check(self, response: Any) -> None:
+        if response is not _APPROVAL:
+            super()._check(response)
 
 
 class UserInput(Request[UserInputResponse], frozen=True, kw_only=True):

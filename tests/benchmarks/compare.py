@@ -79,7 +79,7 @@ def beside():
         "wall",
         "{:.2f} s",
     )
-    found = medians(CLIENTS, "turns", 20, real=True)
+    found = medians(CLIENTS, "turns", 20, rounds=6 * arguments.repeats, real=True)
     row("Real runtime: interpreter start to first answer", found, "first", "{:.2f} s")
     row("Real runtime: 20 more turns", found, "wall", "{:.2f} s")
     if arguments.chart:

@@ -1,7 +1,11 @@
 """Requests that come at an awkward time, or whose answer cannot be delivered."""
 
+import math
+from datetime import UTC, datetime, timedelta
+
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from handrail import (
     ConnectionLostError,
@@ -173,3 +177,18 @@ async def test_a_request_that_comes_during_a_detach_stays_with_the_agent(agent, 
         await spy.until(lambda: spy.settlements)
         driver.answer.set()
     assert (told, spy.settlements[0].response) == ([], None)
+
+
+@pytest.mark.parametrize(("seconds", "sent"), [(3600, [math.inf]), (-1, [])])
+async def test_expiry_keeps_an_answer_from_being_sent_but_never_cuts_one_short(agent, spy, seconds, sent):
+    deadlines = []
+
+    async def reply(response):
+        deadlines.append(anyio.current_effective_deadline())
+        return True
+
+    expires_at = datetime.now(UTC) + timedelta(seconds=seconds)
+    async with agent.session(Approver(), spy):
+        agent.driver.host.ask(replace(permission("r"), expires_at=expires_at), reply)
+        await settle()
+    assert (deadlines, [it.response is not None for it in spy.settlements]) == (sent, [bool(sent)])

@@ -5,6 +5,7 @@ A request is *open* until we start to send its answer or it is withdrawn; whiche
 """
 
 import logging
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -106,13 +107,8 @@ class PendingRequest:
         context.handling.set(self)
         settlement = None
         try:
-            decision = await self._decide_in_time()
-            if decision and decision.response is not None:
-                self.open, self.answered = False, True
-                if self.turn:
-                    self.turn.record.calls.note_answer(decision)
-                if await self._send(decision.response):
-                    settlement = decision
+            with self._scope:
+                settlement = await self._answer()
             self.withdraw(tell_agent=True)
             if self.stops_turn and self.turn:
                 self.turn.feed(Input.REFUSAL_SENT)
@@ -124,14 +120,22 @@ class PendingRequest:
                 self._requests.remove(self)
                 self.settled.set()
 
-    async def _decide_in_time(self) -> Settlement | None:
+    async def _answer(self) -> Settlement | None:
+        """Decide in time, and send that. Returns the decision if the agent took it."""
         if self._expires_at:
             left = (self._expires_at - datetime.now(UTC)).total_seconds()
             self._scope.deadline = anyio.current_time() + left
-        with self._scope:
-            if not self.too_late():
-                return await self._requests.decider.decide(self.request, self)
-        return None
+        if self.too_late():
+            return None
+        decision = await self._requests.decider.decide(self.request, self)
+        if decision.response is None:
+            return None
+        self.open, self.answered = False, True
+        if self._expires_at:  # nothing cancels an answer that is on its way
+            self._scope.deadline = math.inf
+        if self.turn:
+            self.turn.record.calls.note_answer(decision)
+        return decision if await self._send(decision.response) else None
 
     async def _send(self, response: Any) -> bool:
         try:
