@@ -110,7 +110,8 @@ async def test_a_veto_that_is_not_a_reason_refuses_and_is_an_error(verdict):
     assert not agent.responses[0].approved
 
 
-async def test_on_external_tool_is_not_asked_about_a_tool_that_has_a_function():
+@pytest.mark.parametrize("style", ["method", "callback"])
+async def test_on_external_tool_is_not_asked_about_a_tool_that_has_a_function(style):
     @tool
     async def served() -> str:
         """Has a function."""
@@ -120,9 +121,11 @@ async def test_on_external_tool_is_not_asked_about_a_tool_that_has_a_function():
         async def on_external_tool(self, event):
             return ToolResponse(text="from the handler")
 
+    app = Callbacks()
+    app.on(ExternalTool)(CatchAll().on_external_tool)
     tools = [served, Tool(name="declared", description="Has none.")]
     async with FakeAgent([Call("served"), Call("declared")]) as agent:
-        async with agent.session(CatchAll(), tools=tools) as session:
+        async with agent.session(CatchAll() if style == "method" else app, tools=tools) as session:
             await session.run("Go")
     assert [response.text for response in agent.responses] == ["from the function", "from the handler"]
 

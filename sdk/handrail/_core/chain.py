@@ -34,9 +34,7 @@ def _hooks(handler: Handler) -> Collection[str]:
     return [name for name, hook, default in zip(_HOOKS, found, _NO_HOOKS, strict=True) if hook is not default]
 
 
-def _sees_everything(handler: AnyHandler) -> bool:
-    if not isinstance(handler, Handler):
-        return True
+def _sees_everything(handler: Handler) -> bool:
     base = Callbacks if isinstance(handler, Callbacks) else Handler
     return getattr(handler.on_event, "__func__", None) is not base.on_event
 
