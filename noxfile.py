@@ -266,6 +266,12 @@ def matrix(session):
     tests(session)
 
 
+@nox.session(default=False, venv_backend="micromamba", python=PYTHONS[-1])
+def newest(session):
+    """The core and the event loops on the newest Python, whose asyncio has more ways to run a task."""
+    without_agents(session, "tests/core", "tests/faults/test_event_loops.py")
+
+
 @nox.session(default=False, python=PYTHONS[0])
 def lowest(session):
     """The tests at the lowest versions that the package declares."""

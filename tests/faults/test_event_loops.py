@@ -9,7 +9,7 @@ import pytest
 import pytest_asyncio
 
 from handrail import UnsupportedError
-from tests.faults.support import Approver, alive, pid_of, start_process
+from tests.faults.support import Approver, alive, approved, pid_of, start_process
 
 
 @pytest_asyncio.fixture
@@ -37,9 +37,11 @@ def test_a_loop_that_starts_its_tasks_eagerly(make):
     async def main():
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
         async with make() as agent, agent.session(Approver()) as session:
-            return [(await session.run(prompt)).text for prompt in ("hello", "!ask(); text('asked')")]
+            return [(await session.run(prompt)).text for prompt in ("hello", "!ask()")]
 
-    assert asyncio.run(main()) == ["hello", "asked"]
+    greeting, answer = asyncio.run(main())
+    assert greeting == "hello"
+    assert approved(answer)
 
 
 def test_a_loop_that_cannot_start_subprocesses(make):
