@@ -91,7 +91,6 @@ class Cause(NamedTuple):
 Effects = tuple[Effect, ...]
 
 _STARTING, _RUNNING, _REFUSING, _CANCELLING, _DRAINING, _DONE = State
-_AGENT_DONE = _DRAINING, _DONE
 _TO_CANCELLING = _CANCELLING, (Effect.CANCEL, Effect.WITHDRAW)
 _TO_DRAINING = _DRAINING, (Effect.WITHDRAW, Effect.FINISH)
 _TO_DONE = _DONE, ()
@@ -133,8 +132,6 @@ class TurnMachine:
 
     def __init__(self, state: State = State.STARTING) -> None:
         self.state = state
-        self.with_agent = state not in _AGENT_DONE
-        """The agent has yet to end the turn."""
         self.causes: list[Cause] = []
         """The first of each reason, oldest first."""
         self.stopping = False
@@ -142,6 +139,11 @@ class TurnMachine:
         self.unanswered = 0
         """The stops and steers that the agent has not finished with."""
         self._work_stopped = False
+
+    @property
+    def with_agent(self) -> bool:
+        """Whether the agent has yet to end the turn."""
+        return self.state is not _DRAINING and self.state is not _DONE
 
     @property
     def is_quiet(self) -> bool:
@@ -200,5 +202,4 @@ class TurnMachine:
 
     def _feed(self, what: Input) -> Effects:
         self.state, effects = TRANSITIONS[self.state].get(what, (self.state, ()))
-        self.with_agent = self.state not in _AGENT_DONE
         return effects

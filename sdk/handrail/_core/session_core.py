@@ -101,7 +101,7 @@ class SessionCore(SessionParts):
             self.queue.put_job(lambda: turn.record.calls.describe_call(tool_call_id, action))
 
     def ask(self, request: Request[Any], reply: Reply, dismiss: Callable[[], None] | None = None) -> None:
-        if request.request_id in self.requests.by_id:
+        if self.is_pending(request.request_id):
             return
         if len(self.requests.by_id) >= self.limits.max_open_requests:
             self.overflow("requests are open", "max_open_requests")

@@ -97,12 +97,9 @@ class SessionTasks:
 
     def spawn_scoped(self, function: Callable[[], Awaitable[None]]) -> None:
         """Run a task that has a cancel scope of its own, which is sure to end it."""
-        if context.control.get(None) is self._control:
-            self._supervisor.spawn_scoped(self._fail, function)
-        else:
-            token = context.control.set(self._control)
-            self._supervisor.spawn_scoped(self._fail, function)
-            context.control.reset(token)
+        token = context.control.set(self._control)
+        self._supervisor.spawn_scoped(self._fail, function)
+        context.control.reset(token)
 
     def spawn_lasting(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
         """Run a task that calls no handler, and may outlast the session."""

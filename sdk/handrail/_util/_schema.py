@@ -102,13 +102,12 @@ def _generate(kind: Any, prefix: str) -> _Schema:
 
 def parse(text: str | bytes, kind: Any) -> Any:
     """JSON text as a `kind`. Raises `msgspec.DecodeError` with the place of the fault."""
-    if type(kind) is type(msgspec.Struct):  # as a tool's parameters are, on each call
-        return msgspec.json.decode(text, type=kind, dec_hook=_validate)
     if isinstance(kind, Mapping):
         value = msgspec.json.decode(text)
         _json_schema.validate(value, schema_of(kind))
         return value
-    return msgspec.json.decode(text, type=decodable(kind), dec_hook=_validate)
+    is_struct = type(kind) is type(msgspec.Struct)  # as a tool's parameters are, on each call
+    return msgspec.json.decode(text, type=kind if is_struct else decodable(kind), dec_hook=_validate)
 
 
 def _validate(model: Any, value: Any) -> Any:

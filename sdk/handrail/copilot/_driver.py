@@ -223,7 +223,7 @@ class CopilotDriver(RpcDriver):
             update = _TOOL_EVENTS[name](self, payload)
         elif name in TRANSLATIONS:
             update = TRANSLATIONS[name](self.turns.timeline, payload, agent_id is None)
-        self.host.event(SessionEvent(session_id=self.host.id, agent_id=agent_id, event=event, update=update))
+        self._deliver(event, agent_id, update)
 
     def _deliver(
         self, event: AgentEvent, agent_id: str | None, update: SessionUpdateEvent | None = None
@@ -319,7 +319,7 @@ class CopilotDriver(RpcDriver):
 
     def _on_request(self, event: AgentEvent, data: Any, agent_id: str | None) -> None:
         self.turns.on_request()
-        wire_id = data.get("requestId") if isinstance(data, dict) else None
+        wire_id = pick(data, Any, "requestId")
         if wire_id is None or data.get("resolvedByHook") is True:
             self._deliver(event, agent_id)
             if wire_id is None and self.host.in_turn and not self.setup.guest:
