@@ -61,8 +61,10 @@ class SessionCore(SessionParts):
         self._link.join(self)
         await self.driver.open()
         if self.chain.hooked:
-            resumed = self.driver.setup.resume is not None
-            await self.control.tell_each(lambda handler: handler._handrail_opened(resumed))
+            await self._tell_opened(resumed=self.driver.setup.resume is not None)
+
+    async def _tell_opened(self, *, resumed: bool) -> None:
+        await self.control.tell_each(lambda handler: handler._handrail_opened(resumed))
 
     # `SessionHost`, for the driver.
 

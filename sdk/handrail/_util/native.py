@@ -110,14 +110,19 @@ class Flag:
                 waiters.remove(future)
                 raise
         else:
-            lowlevel = sys.modules["trio"].lowlevel
-            waiters.append(task := lowlevel.current_task())
+            await _wait_on_trio(waiters)
 
-            def abort(_: object) -> Any:
-                waiters.remove(task)
-                return lowlevel.Abort.SUCCEEDED
 
-            await lowlevel.wait_task_rescheduled(abort)
+def _wait_on_trio(waiters: list[Any]) -> Any:
+    """Apart from `Flag.wait`, where its closure would cost three objects for each task that waits."""
+    lowlevel = sys.modules["trio"].lowlevel
+    waiters.append(task := lowlevel.current_task())
+
+    def abort(_: object) -> Any:
+        waiters.remove(task)
+        return lowlevel.Abort.SUCCEEDED
+
+    return lowlevel.wait_task_rescheduled(abort)
 
 
 @asynccontextmanager

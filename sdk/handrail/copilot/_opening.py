@@ -99,12 +99,11 @@ class Opening:
                 raise UnsupportedError(f"Copilot has no sandbox here. {pick(support, str, 'reason')}")
 
     async def _settings(self) -> dict[str, Any]:
-        params = {"workingDirectory": str(self._driver.cwd), **self._params}
         if self._driver.setup.guest and self._live:
-            return {key: params[key] for key in _params.GUEST_KEYS if key in params}
-        if folders := self._options.additional_directories:
-            params["additionalDirectories"] = [_params.folder(self._driver.cwd / it) for it in folders]
-        return params | await self._servers.settings(params)
+            return _params.of_guest(self._params)
+        params = _params.in_directory(self._params, self._driver.cwd, self._options)
+        params |= await self._servers.settings(params)
+        return params
 
     async def _resume(self) -> Any:
         driver = self._driver

@@ -14,9 +14,6 @@ from handrail.copilot._provider import Provider
 from handrail.events import ElicitationRequest
 from handrail.tools import Tool
 
-GUEST_KEYS = ("tools", "commands", "hooks")
-"""What belongs to one client. Any other option would change the session for its owner."""
-
 _ISOLATED = {
     "enableSessionTelemetry": False,
     "enableOnDemandInstructionDiscovery": False,
@@ -65,6 +62,19 @@ def create_params(
         mcpServers=_mcp.wire(setup.mcp_servers),
     )
     return params | (_OF_DEFAULTS if setup.options is None else _of_options(options))
+
+
+def of_guest(params: dict[str, Any]) -> dict[str, Any]:
+    """What belongs to one client. Any other option would change the session for its owner."""
+    return {key: params[key] for key in ("tools", "commands", "hooks") if key in params}
+
+
+def in_directory(params: dict[str, Any], cwd: Path, options: SessionOptions) -> dict[str, Any]:
+    """`params`, with those that depend on the directory, which a resume learns late."""
+    params = {"workingDirectory": str(cwd), **params}
+    if folders := options.additional_directories:
+        params["additionalDirectories"] = [_folder(cwd / it, "additional_directories") for it in folders]
+    return params
 
 
 def _of_options(options: SessionOptions) -> dict[str, Any]:
@@ -145,7 +155,7 @@ def _system_message(options: SessionOptions, instructions: str | None) -> dict[s
     return {"mode": "append", "content": instructions} if instructions else None
 
 
-def folder(path: str | Path, option: str = "additional_directories") -> str:
+def _folder(path: str | Path, option: str) -> str:
     """The runtime passes over one that is missing."""
     if not os.path.isdir(path):
         raise FileNotFoundError(errno.ENOENT, f"No such folder for {option}", str(path))
@@ -154,7 +164,7 @@ def folder(path: str | Path, option: str = "additional_directories") -> str:
 
 def _sources(sources: Sources) -> dict[str, Any]:
     for path in (*sources.skills, *sources.instructions, *sources.plugins):
-        folder(path, "Sources")
+        _folder(path, "Sources")
     return {
         "skillDirectories": sources.skills or None,
         "instructionDirectories": sources.instructions or None,
