@@ -14,8 +14,8 @@ class Asker:
     def __init__(self, driver: RpcDriver) -> None:
         self.open: set[str] = set()
         """The requests that the runtime has not completed."""
-        self.heard: set[str] | None = set()
-        """Those that came or ended as events while the session was being opened. `None` once it is open."""
+        self.heard: set[str] | None = None
+        """While the session is being resumed, those that have come or ended as events."""
         self._driver = driver
 
     def ask(self, kind: Kind, request: Request[Any], wire_id: Any) -> None:

@@ -54,6 +54,7 @@ class Opening:
         # We choose the id, since events and even requests can come before the reply.
         session_id = setup.resume or self._params.get("sessionId") or str(uuid.uuid4())
         if setup.resume:
+            self._asker.heard = set()
             await hold(session_id)
             self._live = await self._is_live(session_id)
             await self._check_runtime()
@@ -71,7 +72,7 @@ class Opening:
         await self._configure()
         if setup.resume:
             await self._pick_up()
-        self._asker.heard = None
+            self._asker.heard = None
         workspace: str | None = pick(reply, str, "workspacePath")
         return workspace
 
@@ -101,9 +102,9 @@ class Opening:
     async def _settings(self) -> dict[str, Any]:
         if self._driver.setup.guest and self._live:
             return _params.of_guest(self._params)
-        params = _params.in_directory(self._params, self._driver.cwd, self._options)
-        params |= await self._servers.settings(params)
-        return params
+        _params.add_directories(self._params, self._driver.cwd, self._options)
+        self._params |= await self._servers.settings(self._params)
+        return self._params
 
     async def _resume(self) -> Any:
         driver = self._driver

@@ -69,12 +69,11 @@ def of_guest(params: dict[str, Any]) -> dict[str, Any]:
     return {key: params[key] for key in ("tools", "commands", "hooks") if key in params}
 
 
-def in_directory(params: dict[str, Any], cwd: Path, options: SessionOptions) -> dict[str, Any]:
-    """`params`, with those that depend on the directory, which a resume learns late."""
-    params = {"workingDirectory": str(cwd), **params}
+def add_directories(params: dict[str, Any], cwd: Path, options: SessionOptions) -> None:
+    """These come last, since a resume may have to ask for its `cwd`."""
+    params.setdefault("workingDirectory", str(cwd))
     if folders := options.additional_directories:
         params["additionalDirectories"] = [_folder(cwd / it, "additional_directories") for it in folders]
-    return params
 
 
 def _of_options(options: SessionOptions) -> dict[str, Any]:
