@@ -4,12 +4,6 @@ import ast
 import re
 
 REQUIRED = "required"
-SUBSTITUTES = {
-    # An annotation of the release, and one that has been checked to serve every program as well.
-    ("Mapping[str, StdioMcpServer | HttpMcpServer] | None", "McpServers | None"),
-    ("Mapping[str, StdioMcpServer | HttpMcpServer]", "Mapping[str, McpServer]"),
-    ("'Policy'", "Self"),
-}
 
 
 def breaks(old_listing, new_listing):
@@ -113,7 +107,7 @@ def _default(field):
 
 def _same_type(old, new):
     before, after = (node and ast.unparse(node) for node in (old, new))
-    return before == after or (before, after) in SUBSTITUTES
+    return before == after
 
 
 def _texts(nodes):
