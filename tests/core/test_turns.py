@@ -249,3 +249,35 @@ async def test_a_guests_failing_handler_is_raised_and_lets_the_turn_finish(agent
             await session.wait()
     result = failure.value.result
     assert (result.outcome, result.text, agent.driver.heard) == ("completed", "Theirs.", [])
+
+
+async def test_a_prompt_that_is_refused_behind_busy_handlers_leaves_no_turn_to_take_their_failure(agent):
+    go_on = anyio.Event()
+
+    async def busy(event):
+        await go_on.wait()
+
+    async with agent.session(busy, fails_on(updates.AgentThoughtChunk)) as session:
+        agent.driver.say(updates.AgentMessageChunk, text="before")
+        with pytest.raises(UnsupportedError):
+            await session.run("unsendable")
+        agent.driver.say(updates.AgentThoughtChunk, text="after")
+        go_on.set()
+        await settle()
+        with pytest.raises(HandlerError):
+            await session.run("unsendable")
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])  # which runs tasks in the order of their starts
+async def test_a_turn_that_is_abandoned_as_its_last_answer_comes_ends_once(agent, caplog):
+    async def stop_work():
+        await settle()
+        agent._core._abandon()
+
+    async with agent.session(fails_on(updates.TurnComplete)) as session:
+        agent.driver.stop_work = stop_work
+        with pytest.raises(HandlerError):
+            async with session.turn("one"):
+                agent.driver.end()
+        await settle()
+    assert "An internal task failed" not in caplog.text
